@@ -1,0 +1,83 @@
+//! The mutating webhook. It works from the request and from memory, and never denies.
+
+mod mutation;
+pub mod releases;
+mod review;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body as _;
+use tokio::time::{Instant, timeout};
+
+use crate::{context::Context, text};
+
+pub const PATH: &str = "/mutate";
+/// A review holds two objects of at most 3 MiB each, which JSON escapes can make larger.
+const MAX_BODY: usize = 16 << 20;
+/// The API server has given up by then.
+const BODY_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Webhook {
+    pub context: Arc<Context>,
+    /// Who cloudhold is to the API server.
+    pub username: String,
+    pub releases: releases::Sender,
+}
+
+pub fn router(webhook: Webhook) -> Router {
+    Router::new().route(PATH, post(mutate)).with_state(Arc::new(webhook))
+}
+
+async fn mutate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
+    let began = Instant::now();
+    let response = match read(body).await {
+        Ok(body) => match review::answer(&body, &webhook.surroundings()) {
+            Ok(answer) => {
+                answer.release.into_iter().for_each(|release| webhook.releases.note(release));
+                ([(header::CONTENT_TYPE, "application/json")], answer.json).into_response()
+            }
+            Err(error) => refuse(StatusCode::BAD_REQUEST, &error),
+        },
+        Err((status, error)) => refuse(status, &error),
+    };
+    webhook.context.metrics.observe_admission(began.elapsed());
+    response
+}
+
+async fn read(body: Body) -> Result<axum::body::Bytes, (StatusCode, String)> {
+    let too_large =
+        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} MiB", MAX_BODY >> 20));
+    if body.size_hint().lower() > MAX_BODY as u64 {
+        return Err(too_large());
+    }
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
+        Err(_) => {
+            Err((StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {BODY_TIMEOUT:?}")))
+        }
+    }
+}
+
+fn refuse(status: StatusCode, error: &str) -> Response {
+    (status, text::clipped(error, 500) + "\n").into_response()
+}
+
+impl Webhook {
+    fn surroundings(&self) -> mutation::Surroundings<'_> {
+        let Context { providers, view, behaviour, .. } = &*self.context;
+        mutation::Surroundings { providers, view, dry_run: behaviour.dry_run, username: &self.username }
+    }
+}

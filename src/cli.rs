@@ -1,0 +1,73 @@
+//! The command line.
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{
+    cluster::ClusterFlags,
+    commands::{Exit, Usage, doctor, release, repair, run, status, uninstall, why},
+    text,
+};
+
+/// Keeps a Kubernetes object from disappearing until the cloud confirms that everything made for it is gone
+#[derive(Parser)]
+#[command(name = "cloudhold", version)]
+#[command(
+    after_help = "Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 resources remain, 4 could not confirm."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the webhook and run the loop
+    Run(run::Flags),
+    /// List what is guarded, held and unguarded
+    Status(status::Flags),
+    /// Check that the install works, and say how to mend what does not
+    Doctor(doctor::Flags),
+    /// Say what holds an object or a namespace, and the next command
+    Why(why::Flags),
+    /// Delete an object's leftovers from the cloud
+    Repair(repair::Flags),
+    /// Let a held object go without confirmation, and record that
+    Release(release::Flags),
+    /// Remove cloudhold and its finalizers
+    Uninstall(uninstall::Flags),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // It fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // The work is light, and a thread for each core of a large node would only cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let exit =
+        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
+            let _ = writeln!(std::io::stderr(), "error: {}", text::causes(&*error));
+            if error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+        });
+    ExitCode::from(exit as u8)
+}
+
+impl Cli {
+    async fn run(self) -> Result<Exit> {
+        let cluster = &self.cluster;
+        match self.command {
+            Command::Run(flags) => run::run(cluster, flags).await,
+            Command::Status(flags) => status::run(cluster, flags).await,
+            Command::Doctor(flags) => doctor::run(cluster, flags).await,
+            Command::Why(flags) => why::run(cluster, flags).await,
+            Command::Repair(flags) => repair::run(cluster, flags).await,
+            Command::Release(flags) => release::run(cluster, flags).await,
+            Command::Uninstall(flags) => uninstall::run(cluster, flags).await,
+        }
+    }
+}

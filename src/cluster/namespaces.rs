@@ -1,0 +1,35 @@
+//! Objects whose namespace was finalized by force. They stay in storage, and every write to them fails.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
+
+use super::{Cluster, has_status, unless_missing, writes::post_params};
+
+impl Cluster {
+    pub async fn has_namespace(&self, name: &str) -> Result<bool> {
+        Ok(unless_missing(self.all::<Namespace>().get(name).await)?.is_some())
+    }
+}
+
+/// Runs `write` with the namespace in place, bringing it back as a terminating one if it is missing.
+pub async fn with_namespace<T>(
+    cluster: &Cluster,
+    name: &str,
+    write: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let api = cluster.all::<Namespace>();
+    if cluster.has_namespace(name).await? {
+        return write.await;
+    }
+    let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
+    let created = match api.create(&post_params(), &Namespace { metadata, ..Namespace::default() }).await {
+        Err(error) if has_status(&error, 409) => return write.await,
+        other => other.with_context(|| format!("cannot create the missing namespace {name}"))?,
+    };
+    // A terminating namespace takes updates, and deleting it first leaves nothing to undo after a crash.
+    let only_ours = DeleteParams::default()
+        .preconditions(Preconditions { uid: created.metadata.uid, resource_version: None });
+    api.delete(name, &only_ours).await.with_context(|| format!("cannot delete namespace {name} again"))?;
+    write.await
+}

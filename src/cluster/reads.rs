@@ -1,0 +1,145 @@
+//! Reads that go to the API server, past every cache.
+
+use std::fmt::Debug;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Cluster, has_status, unless_missing};
+use crate::{
+    footprint::Footprint,
+    kinds::{
+        Kind, ObjectRef, Subject,
+        ingress::{IngressClass, IngressClasses},
+    },
+    provider::CLASS_PARAMETERS,
+};
+
+/// Whole objects are large, and only a page of them is in memory at a time.
+pub const PAGE_SIZE: u32 = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub provider_id: String,
+    pub region: Option<String>,
+    pub addresses: Vec<String>,
+    pub pod_cidrs: Vec<String>,
+}
+
+impl From<core::Node> for Node {
+    fn from(node: core::Node) -> Self {
+        let region = node.labels().get("topology.kubernetes.io/region").cloned();
+        let spec = node.spec.unwrap_or_default();
+        let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
+        Self {
+            provider_id: spec.provider_id.unwrap_or_default(),
+            region,
+            addresses: addresses.into_iter().map(|address| address.address).collect(),
+            pod_cidrs: spec.pod_cidrs.unwrap_or_default(),
+        }
+    }
+}
+
+pub async fn list<K, T>(api: &Api<K>, convert: impl Fn(K) -> Result<T>) -> Result<Vec<T>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+{
+    let (mut all, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+    loop {
+        let page = api.list(&params).await?;
+        for item in page.items {
+            all.push(convert(item)?);
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+impl Cluster {
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        list(&self.all::<core::Node>(), |node| Ok(node.into())).await
+    }
+
+    pub async fn some_nodes(&self, limit: u32) -> Result<Vec<Node>> {
+        let nodes = self.all::<core::Node>().list(&ListParams::default().limit(limit)).await?;
+        Ok(nodes.into_iter().map(Node::from).collect())
+    }
+
+    pub async fn subject(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Subject>> {
+        let object = unless_missing(self.objects(kind, namespace).get(name).await)?;
+        Ok(object.map(|object| Subject::from_dynamic(kind, object)).transpose()?)
+    }
+
+    /// The object itself, and never a namesake.
+    pub async fn exact_subject(&self, object: &ObjectRef) -> Result<Option<Subject>> {
+        let subject = self.subject(object.kind, &object.namespace, &object.name).await?;
+        Ok(subject.filter(|subject| subject.reference.uid == object.uid))
+    }
+
+    pub async fn subjects(&self, kind: Kind) -> Result<Vec<Subject>> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.api_resource());
+        let subjects = list(&api, |object| Ok(Subject::from_dynamic(kind, object)?)).await;
+        subjects.with_context(|| format!("cannot list {}", kind.info().plural))
+    }
+
+    /// The object, and every other that could want its resources.
+    pub async fn possible_claimants(&self, object: &ObjectRef) -> Result<Vec<Subject>> {
+        if object.kind.info().shares_resources {
+            self.subjects(object.kind).await
+        } else {
+            Ok(Vec::from_iter(self.subject(object.kind, &object.namespace, &object.name).await?))
+        }
+    }
+
+    /// Every Footprint, also those from another cluster. `None` means that the CRD is not installed.
+    pub async fn footprints(&self) -> Result<Option<Vec<Footprint>>> {
+        match list(&self.all::<Footprint>(), Ok).await {
+            Err(error) if error.downcast_ref().is_some_and(|error| has_status(error, 404)) => Ok(None),
+            other => other.map(Some).context("cannot list Footprints"),
+        }
+    }
+
+    pub async fn ingress_classes(&self) -> Result<IngressClasses> {
+        let mut classes = IngressClasses::default();
+        for class in
+            list(&self.all::<networking::IngressClass>(), Ok).await.context("cannot list IngressClasses")?
+        {
+            let name = class.name_any();
+            let default_mark = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
+            let is_default = default_mark.is_some_and(|value| value == "true");
+            let spec = class.spec.unwrap_or_default();
+            let parameters = self.class_parameters(spec.parameters).await;
+            let parameters =
+                parameters.with_context(|| format!("cannot read the parameters of IngressClass {name}"))?;
+            classes.0.insert(
+                name,
+                IngressClass { controller: spec.controller.unwrap_or_default(), is_default, parameters },
+            );
+        }
+        Ok(classes)
+    }
+
+    async fn class_parameters(
+        &self,
+        reference: Option<networking::IngressClassParametersReference>,
+    ) -> Result<Option<Value>> {
+        let Some(reference) = reference else { return Ok(None) };
+        let known = (CLASS_PARAMETERS.iter()).find(|known| {
+            reference.api_group.as_deref() == Some(known.group) && reference.kind == known.kind
+        });
+        let Some(known) = known else { return Ok(None) };
+        let gvk = GroupVersionKind::gvk(known.group, known.version, known.kind);
+        let resource = ApiResource::from_gvk_with_plural(&gvk, known.plural);
+        let object =
+            Api::<DynamicObject>::all_with(self.client.clone(), &resource).get(&reference.name).await;
+        Ok(unless_missing(object)?.and_then(|mut object| object.data.get_mut("spec").map(Value::take)))
+    }
+}

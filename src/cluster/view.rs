@@ -1,0 +1,283 @@
+//! The cluster as last seen, in memory.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+use parking_lot::RwLock;
+use tokio::sync::broadcast;
+use tracing::warn;
+
+use crate::{
+    clock,
+    footprint::Footprint,
+    kinds::{Kind, ObjectRef, Subject, ingress::IngressClasses},
+    names,
+    provider::Neighbours,
+    settings,
+};
+
+/// A listener that falls further behind than this looks at everything again.
+const CHANGE_BACKLOG: usize = 4096;
+
+pub struct View {
+    cluster_uid: String,
+    objects: RwLock<Objects>,
+    /// This cluster's, by the object's UID.
+    footprints: RwLock<HashMap<String, Arc<Footprint>>>,
+    /// Only the namespaces that have a setting of ours.
+    namespaces: RwLock<HashMap<String, NamespaceSettings>>,
+    classes: ArcSwap<IngressClasses>,
+    changes: broadcast::Sender<Option<ObjectRef>>,
+}
+
+type Objects = HashMap<(Kind, String), HashMap<String, Tracked>>;
+
+#[derive(Clone)]
+pub struct Tracked {
+    pub subject: Arc<Subject>,
+    /// When its controller last had a reason to create something, or finished doing so.
+    pub changed_at: Timestamp,
+    /// When anything last changed that bears on its cloud resources, its finalizers included.
+    pub seen_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct NamespaceSettings {
+    opted_out: bool,
+    release_after: Option<Duration>,
+}
+
+impl Tracked {
+    /// `previous` is the version just before, if no event can have been missed since.
+    fn new(subject: Subject, previous: Option<&Self>) -> Self {
+        let now = clock::now();
+        let (mut changed_at, mut seen_at) = (now, now);
+        if let Some(previous) = previous {
+            let old = &previous.subject;
+            let got_address = !subject.addresses.is_empty() && subject.addresses != old.addresses;
+            if !got_address && !subject.asks_differently_than(old) {
+                changed_at = previous.changed_at;
+                if subject.deleted_at == old.deleted_at
+                    && subject.foreign_finalizers().eq(old.foreign_finalizers())
+                {
+                    seen_at = previous.seen_at;
+                }
+            }
+        }
+        Self { subject: Arc::new(subject), changed_at, seen_at }
+    }
+}
+
+fn shelf(object: &ObjectRef) -> (Kind, String) {
+    (object.kind, object.namespace.clone())
+}
+
+impl View {
+    pub fn new(cluster_uid: &str) -> Self {
+        Self {
+            cluster_uid: cluster_uid.to_owned(),
+            objects: RwLock::default(),
+            footprints: RwLock::default(),
+            namespaces: RwLock::default(),
+            classes: ArcSwap::default(),
+            changes: broadcast::Sender::new(CHANGE_BACKLOG),
+        }
+    }
+
+    /// Yields each object that changed, or `None` for a change that bears on all of them.
+    pub fn changes(&self) -> broadcast::Receiver<Option<ObjectRef>> {
+        self.changes.subscribe()
+    }
+
+    pub fn announce(&self, object: Option<&ObjectRef>) {
+        // Only the leader listens.
+        if self.changes.receiver_count() > 0 {
+            let _ = self.changes.send(object.cloned());
+        }
+    }
+
+    fn named(&self, object: &ObjectRef) -> Option<Tracked> {
+        self.objects.read().get(&shelf(object))?.get(&object.name).cloned()
+    }
+
+    pub fn object(&self, object: &ObjectRef) -> Option<Tracked> {
+        self.named(object).filter(|tracked| tracked.subject.reference.uid == object.uid)
+    }
+
+    pub fn subjects(&self) -> Vec<Arc<Subject>> {
+        self.objects
+            .read()
+            .values()
+            .flat_map(HashMap::values)
+            .map(|tracked| tracked.subject.clone())
+            .collect()
+    }
+
+    /// `unbroken` says that this is the very next version, and not one from a new listing.
+    pub fn put_object(&self, subject: Subject, unbroken: bool) {
+        let reference = subject.reference.clone();
+        let mut objects = self.objects.write();
+        let shelf = objects.entry(shelf(&reference)).or_default();
+        let previous = shelf.get(&reference.name).filter(|previous| {
+            previous.subject.reference.uid == reference.uid
+                && (unbroken || previous.subject.resource_version == subject.resource_version)
+        });
+        let tracked = Tracked::new(subject, previous);
+        let replaced = shelf.insert(reference.name.clone(), tracked);
+        if let Some(namesake) = replaced.filter(|old| old.subject.reference.uid != reference.uid) {
+            self.announce(Some(&namesake.subject.reference));
+        }
+        self.announce(Some(&reference));
+    }
+
+    /// Takes in the result of our own write, unless the watch has moved on already.
+    pub fn put_own_write(&self, before: &Subject, after: Subject) {
+        let mut objects = self.objects.write();
+        let tracked = objects
+            .get_mut(&shelf(&before.reference))
+            .and_then(|shelf| shelf.get_mut(&before.reference.name));
+        if let Some(tracked) =
+            tracked.filter(|tracked| tracked.subject.resource_version == before.resource_version)
+        {
+            tracked.subject = Arc::new(after);
+        }
+    }
+
+    pub fn remove_object(&self, object: &ObjectRef) {
+        let mut objects = self.objects.write();
+        let key = shelf(object);
+        if let Some(shelf) = objects.get_mut(&key) {
+            if shelf.get(&object.name).is_some_and(|tracked| tracked.subject.reference.uid == object.uid) {
+                shelf.remove(&object.name);
+            }
+            if shelf.is_empty() {
+                objects.remove(&key);
+            }
+        }
+        self.announce(Some(object));
+    }
+
+    pub(super) fn keep_objects(&self, kind: Kind, uids: &HashSet<String>) {
+        for subject in self.subjects() {
+            if subject.reference.kind == kind && !uids.contains(&subject.reference.uid) {
+                self.remove_object(&subject.reference);
+            }
+        }
+    }
+
+    pub fn footprint(&self, uid: &str) -> Option<Arc<Footprint>> {
+        self.footprints.read().get(uid).cloned()
+    }
+
+    pub fn footprints(&self) -> Vec<Arc<Footprint>> {
+        self.footprints.read().values().cloned().collect()
+    }
+
+    /// Our own writes arrive before the watch reports them, so an older version is ignored.
+    pub fn put_footprint(&self, mut footprint: Footprint) {
+        if !footprint.belongs_to(&self.cluster_uid) {
+            return;
+        }
+        footprint.metadata.managed_fields = None;
+        let object = footprint.spec.object.clone();
+        let mut footprints = self.footprints.write();
+        let is_older = footprints.get(&object.uid).is_some_and(|known| {
+            known.metadata.uid == footprint.metadata.uid
+                && known.metadata.generation > footprint.metadata.generation
+        });
+        if !is_older {
+            footprints.insert(object.uid.clone(), Arc::new(footprint));
+            self.announce(Some(&object));
+        }
+    }
+
+    pub fn remove_footprint(&self, footprint: &Footprint) {
+        let object = &footprint.spec.object;
+        let mut footprints = self.footprints.write();
+        if footprints.get(&object.uid).is_some_and(|known| known.metadata.uid == footprint.metadata.uid) {
+            footprints.remove(&object.uid);
+            self.announce(Some(object));
+        }
+    }
+
+    pub(super) fn keep_footprints(&self, uids: &HashSet<String>) {
+        for footprint in self.footprints() {
+            if footprint.metadata.uid.as_ref().is_none_or(|uid| !uids.contains(uid)) {
+                self.remove_footprint(&footprint);
+            }
+        }
+    }
+
+    pub fn is_opted_out(&self, subject: &Subject) -> bool {
+        subject.annotation(names::IGNORE) == Some("true")
+            || self
+                .namespaces
+                .read()
+                .get(&subject.reference.namespace)
+                .is_some_and(|settings| settings.opted_out)
+    }
+
+    pub fn release_after(&self, namespace: &str) -> Option<Duration> {
+        self.namespaces.read().get(namespace)?.release_after
+    }
+
+    pub fn put_namespace(&self, namespace: &Namespace) {
+        let name = namespace.name_any();
+        let release_after = namespace.annotations().get(names::RELEASE_AFTER).and_then(|text| {
+            let invalid =
+                |error: &String| warn!(namespace = name, error, "ignoring {}", names::RELEASE_AFTER);
+            settings::duration_or_never(text).inspect_err(invalid).ok()
+        });
+        let opted_out = namespace.labels().get(names::IGNORE).is_some_and(|value| value == "true");
+        self.set_namespace(name, NamespaceSettings { opted_out, release_after });
+    }
+
+    pub(super) fn remove_namespace(&self, name: String) {
+        self.set_namespace(name, NamespaceSettings::default());
+    }
+
+    pub(super) fn keep_namespaces(&self, names: &HashSet<String>) {
+        self.namespaces.write().retain(|name, _| names.contains(name));
+    }
+
+    fn set_namespace(&self, name: String, settings: NamespaceSettings) {
+        let mut namespaces = self.namespaces.write();
+        let is_plain = settings == NamespaceSettings::default();
+        let previous = if is_plain { namespaces.remove(&name) } else { namespaces.insert(name, settings) };
+        if previous.unwrap_or_default() != settings {
+            self.announce(None);
+        }
+    }
+
+    pub fn classes(&self) -> Arc<IngressClasses> {
+        self.classes.load_full()
+    }
+
+    pub fn put_classes(&self, classes: IngressClasses) {
+        if classes != *self.classes() {
+            self.classes.store(Arc::new(classes));
+            self.announce(None);
+        }
+    }
+}
+
+impl Neighbours for View {
+    fn of(&self, object: &ObjectRef) -> Vec<Arc<Subject>> {
+        let mut neighbours = if object.kind.info().shares_resources {
+            let objects = self.objects.read();
+            let shelves = objects.iter().filter(|((kind, _), _)| *kind == object.kind);
+            shelves.flat_map(|(_, shelf)| shelf.values()).map(|tracked| tracked.subject.clone()).collect()
+        } else {
+            Vec::from_iter(self.named(object).map(|tracked| tracked.subject))
+        };
+        neighbours.retain(|other| other.reference.uid != object.uid && !other.is_terminating());
+        neighbours
+    }
+}

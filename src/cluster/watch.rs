@@ -1,0 +1,172 @@
+//! Fills a [`View`]: once for a command, or for as long as the guard runs.
+
+use std::{collections::HashSet, fmt::Debug, pin::pin, time::Duration};
+
+use anyhow::{Context, Result};
+use futures::{Stream, StreamExt, future::join_all};
+use k8s_openapi::api::{core::v1::Namespace, networking::v1::IngressClass};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::DynamicObject,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event},
+    },
+};
+use serde::de::DeserializeOwned;
+use tracing::warn;
+
+use super::{Cluster, View, reads};
+use crate::{
+    footprint::Footprint,
+    kinds::{Kind, Subject},
+    readiness::{Pending, Readiness},
+    text,
+};
+
+/// Class parameters are optional custom resources, so they are polled and not watched.
+const CLASS_REFRESH: Duration = Duration::from_secs(15);
+
+/// Returns the Footprints that are not this cluster's.
+pub async fn load(cluster: &Cluster, view: &View) -> Result<Vec<Footprint>> {
+    let namespaces = reads::list(&cluster.all::<Namespace>(), Ok).await.context("cannot list Namespaces")?;
+    namespaces.iter().for_each(|namespace| view.put_namespace(namespace));
+    view.put_classes(cluster.ingress_classes().await?);
+    load_objects(cluster, view).await
+}
+
+/// [`load`], but only the guarded kinds and their Footprints.
+pub async fn load_objects(cluster: &Cluster, view: &View) -> Result<Vec<Footprint>> {
+    // Footprints first: an object that is made in between must not look as if it had vanished.
+    let footprints = cluster.footprints().await?.unwrap_or_default();
+    let (ours, inert) =
+        footprints.into_iter().partition::<Vec<_>, _>(|footprint| footprint.belongs_to(&cluster.uid));
+    view.keep_footprints(&ours.iter().map(uid).collect());
+    ours.into_iter().for_each(|footprint| view.put_footprint(footprint));
+    for kind in Kind::ALL {
+        let subjects = cluster.subjects(kind).await?;
+        view.keep_objects(kind, &subjects.iter().map(|subject| subject.reference.uid.clone()).collect());
+        subjects.into_iter().for_each(|subject| view.put_object(subject, false));
+    }
+    Ok(inert)
+}
+
+/// The future never ends. Each watch is pending in `readiness` until its first full listing.
+pub fn watch<'a>(
+    cluster: &'a Cluster,
+    view: &'a View,
+    readiness: &Readiness,
+) -> impl Future<Output = ()> + use<'a> {
+    let objects =
+        Kind::ALL.map(|kind| watch_objects(cluster, view, kind, readiness.wait_for(kind.info().plural)));
+    let footprints = watch_footprints(cluster, view, readiness.wait_for("footprints"));
+    let namespaces = watch_namespaces(cluster, view, readiness.wait_for("namespaces"));
+    let classes = watch_classes(cluster, view, readiness.wait_for("ingressclasses"));
+    async {
+        tokio::join!(join_all(objects), footprints, namespaces, classes);
+    }
+}
+
+fn events<K>(api: Api<K>, what: &'static str) -> impl Stream<Item = Event<K>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let stream =
+        watcher::watcher(api, watcher::Config::default().page_size(reads::PAGE_SIZE)).default_backoff();
+    stream.filter_map(move |event| {
+        std::future::ready(
+            event.inspect_err(|error| warn!(what, error = text::causes(error), "watch failed")).ok(),
+        )
+    })
+}
+
+enum Change<K> {
+    Put {
+        item: K,
+        unbroken: bool,
+    },
+    Remove(K),
+    /// A listing is complete, and had these keys.
+    Keep(HashSet<String>),
+}
+
+async fn mirror<K>(api: Api<K>, mut pending: Pending, key: fn(&K) -> String, mut apply: impl FnMut(Change<K>))
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let mut listed = HashSet::new();
+    let mut events = pin!(events(api, pending.what()));
+    while let Some(event) = events.next().await {
+        match event {
+            Event::Init => listed.clear(),
+            Event::InitApply(item) => {
+                listed.insert(key(&item));
+                apply(Change::Put { item, unbroken: false });
+            }
+            Event::InitDone => {
+                apply(Change::Keep(std::mem::take(&mut listed)));
+                pending.done();
+            }
+            Event::Apply(item) => apply(Change::Put { item, unbroken: true }),
+            Event::Delete(item) => apply(Change::Remove(item)),
+        }
+    }
+}
+
+fn uid<K: Resource>(item: &K) -> String {
+    item.uid().unwrap_or_default()
+}
+
+async fn watch_objects(cluster: &Cluster, view: &View, kind: Kind, pending: Pending) {
+    let api = Api::<DynamicObject>::all_with(cluster.watch_client.clone(), &kind.api_resource());
+    let read = |object: DynamicObject| {
+        let name = object.name_any();
+        Subject::from_dynamic(kind, object)
+            .inspect_err(|error| warn!(%kind, name, %error, "unreadable object"))
+            .ok()
+    };
+    mirror(api, pending, uid, |change| match change {
+        Change::Put { item, unbroken } => {
+            read(item).into_iter().for_each(|subject| view.put_object(subject, unbroken))
+        }
+        Change::Remove(item) => {
+            read(item).into_iter().for_each(|subject| view.remove_object(&subject.reference))
+        }
+        Change::Keep(uids) => view.keep_objects(kind, &uids),
+    })
+    .await;
+}
+
+async fn watch_footprints(cluster: &Cluster, view: &View, pending: Pending) {
+    mirror(Api::<Footprint>::all(cluster.watch_client.clone()), pending, uid, |change| match change {
+        Change::Put { item, .. } => view.put_footprint(item),
+        Change::Remove(item) => view.remove_footprint(&item),
+        Change::Keep(uids) => view.keep_footprints(&uids),
+    })
+    .await;
+}
+
+async fn watch_namespaces(cluster: &Cluster, view: &View, pending: Pending) {
+    mirror(Api::<Namespace>::all(cluster.watch_client.clone()), pending, Namespace::name_any, |change| {
+        match change {
+            Change::Put { item, .. } => view.put_namespace(&item),
+            Change::Remove(item) => view.remove_namespace(item.name_any()),
+            Change::Keep(names) => view.keep_namespaces(&names),
+        }
+    })
+    .await;
+}
+
+async fn watch_classes(cluster: &Cluster, view: &View, mut pending: Pending) {
+    let mut events = pin!(events(Api::<IngressClass>::all(cluster.watch_client.clone()), pending.what()));
+    loop {
+        match cluster.ingress_classes().await {
+            Ok(classes) => {
+                view.put_classes(classes);
+                pending.done();
+            }
+            Err(error) => warn!(error = text::causes(&*error), "keeping the last known IngressClasses"),
+        }
+        let _ = tokio::time::timeout(CLASS_REFRESH, events.next()).await;
+    }
+}

@@ -1,0 +1,166 @@
+//! Writes to users' objects and to Footprints. Each tests the version that it was decided on.
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde_json::{Map, Value, json};
+
+use super::{Cluster, unless_missing};
+use crate::{
+    footprint::{Footprint, Record},
+    kinds::Subject,
+    names,
+    plan::Notice,
+    provider::Withdrawal,
+};
+
+pub fn post_params() -> PostParams {
+    PostParams { field_manager: Some(names::APP.into()), ..PostParams::default() }
+}
+
+pub fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(names::APP.into()), ..PatchParams::default() }
+}
+
+/// A change to what is ours on a user's object.
+pub struct Edit<'a> {
+    subject: &'a Subject,
+    guarded: bool,
+    annotations: Map<String, Value>,
+    conditions: Option<Vec<Value>>,
+    spec: Option<Value>,
+}
+
+impl<'a> Edit<'a> {
+    pub fn of(subject: &'a Subject) -> Self {
+        Self { subject, guarded: subject.is_guarded(), annotations: Map::new(), conditions: None, spec: None }
+    }
+
+    pub fn guard(self) -> Self {
+        Self { guarded: true, ..self }
+    }
+
+    pub fn unguard(mut self) -> Self {
+        self.guarded = false;
+        // A changed annotation sends the service controller down its create path, even while terminating.
+        if self.subject.is_terminating() { self.notify(None) } else { self.erase_bookkeeping().notify(None) }
+    }
+
+    pub fn erase_bookkeeping(self) -> Self {
+        names::BOOKKEEPING.into_iter().fold(self, |edit, key| edit.annotate(key, None))
+    }
+
+    pub fn withdraw(self, Withdrawal { annotations, spec, .. }: Withdrawal) -> Self {
+        annotations
+            .iter()
+            .fold(Self { spec, ..self }, |edit, (key, value)| edit.annotate(key, value.as_deref()))
+    }
+
+    pub fn annotate(mut self, key: &str, value: Option<&str>) -> Self {
+        if self.subject.annotation(key) != value {
+            self.annotations.insert(key.to_owned(), value.into());
+        }
+        self
+    }
+
+    pub fn notify(mut self, notice: Option<&Notice>) -> Self {
+        let old = self.subject.hold_condition();
+        if old.is_some() || notice.is_some() {
+            let others = self.subject.conditions.iter().filter(|condition| Some(*condition) != old).cloned();
+            let now = || Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into();
+            let ours = notice.map(|notice| {
+                json!({
+                    "type": names::CONDITION,
+                    "status": "True",
+                    "reason": notice.phase,
+                    "message": notice.message,
+                    "lastTransitionTime": old.map_or_else(now, |old| old["lastTransitionTime"].clone()),
+                })
+            });
+            self.conditions = Some(others.chain(ours).collect());
+        }
+        self
+    }
+
+    /// Unless the spec changes, this goes through the status subresource, which can change metadata too and
+    /// passes other people's dead webhooks. Returns the object, unless this write was the end of it.
+    pub async fn apply(self, cluster: &Cluster) -> Result<Option<Subject>> {
+        let Subject { reference, resource_version, .. } = self.subject;
+        let mut patch = json!({"metadata": {"uid": reference.uid, "resourceVersion": resource_version}});
+        if self.guarded != self.subject.is_guarded() {
+            let ours = self.guarded.then_some(names::FINALIZER);
+            patch["metadata"]["finalizers"] = self.subject.foreign_finalizers().chain(ours).collect();
+        }
+        if !self.annotations.is_empty() {
+            patch["metadata"]["annotations"] = self.annotations.into();
+        }
+        if let Some(conditions) = self.conditions {
+            patch["status"] = json!({"conditions": conditions});
+        }
+        let api = cluster.objects(reference.kind, &reference.namespace);
+        let written = if let Some(spec) = self.spec {
+            patch["spec"] = spec;
+            api.patch(&reference.name, &patch_params(), &Patch::Merge(patch)).await?
+        } else {
+            api.patch_status(&reference.name, &patch_params(), &Patch::Merge(patch)).await?
+        };
+        let written = Subject::from_dynamic(reference.kind, written)?;
+        // The answer to the write that ends an object may show it as it was before.
+        let was_last =
+            self.subject.is_terminating() && !self.guarded && self.subject.foreign_finalizers().count() == 0;
+        if was_last && (written.finalizers.is_empty() || cluster.exact_subject(reference).await?.is_none()) {
+            return Ok(None);
+        }
+        ensure!(
+            written.is_guarded() == self.guarded && written.resource_version != *resource_version,
+            "the write to {reference} was undone, probably by an admission webhook"
+        );
+        Ok(Some(written))
+    }
+}
+
+impl Cluster {
+    pub async fn create_footprint(&self, footprint: &Footprint) -> kube::Result<Footprint> {
+        self.all().create(&post_params(), footprint).await
+    }
+
+    pub async fn update_footprint(&self, footprint: &Footprint, record: Record) -> kube::Result<Footprint> {
+        let updated = Footprint { status: Some(record), ..footprint.clone() };
+        self.all().replace(&footprint.spec.object.uid, &post_params(), &updated).await
+    }
+
+    pub async fn delete_footprint(&self, footprint: &Footprint) -> kube::Result<()> {
+        let preconditions = Preconditions {
+            uid: footprint.metadata.uid.clone(),
+            resource_version: footprint.metadata.resource_version.clone(),
+        };
+        let params = DeleteParams::default().preconditions(preconditions);
+        unless_missing(self.all::<Footprint>().delete(&footprint.spec.object.uid, &params).await).map(drop)
+    }
+
+    /// Changes the latest stored record, if there is one and it is this cluster's.
+    pub async fn amend_footprint(&self, uid: &str, amend: impl Fn(&mut Record)) -> Result<()> {
+        retry_on_conflict(|| async {
+            let stored = unless_missing(self.all::<Footprint>().get(uid).await)?;
+            if let Some(footprint) = stored.filter(|footprint| footprint.belongs_to(&self.uid)) {
+                let mut record = footprint.record().clone();
+                amend(&mut record);
+                unless_missing(self.update_footprint(&footprint, record).await)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// `attempt` reads, decides and writes.
+pub async fn retry_on_conflict<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    const ATTEMPTS: usize = 10;
+    for _ in 1..ATTEMPTS {
+        match attempt().await {
+            Err(error) if super::is_conflict(&error) => {}
+            other => return other,
+        }
+    }
+    attempt().await
+}

@@ -1,0 +1,56 @@
+//! Tells people about a change of phase, in the log and in an Event on the object.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{Api, api::ObjectMeta};
+use tracing::{debug, info};
+
+use crate::{
+    cluster::writes::post_params,
+    context::Context,
+    footprint::{Phase, Record},
+    kinds::ObjectRef,
+    names,
+    plan::explain,
+    text,
+};
+
+pub async fn report(context: &Context, object: &ObjectRef, before: Option<&Record>, after: &Record) {
+    if before.is_some_and(|before| before.phase == after.phase) {
+        return;
+    }
+    let message = explain::message(object, after);
+    info!(%object, phase = %after.phase, state = message, "phase changed");
+    let event_type = match after.phase {
+        Phase::Live | Phase::Draining => return,
+        Phase::Repairing | Phase::Released => "Normal",
+        Phase::Leaked | Phase::Unknown | Phase::Abandoned => "Warning",
+    };
+    let event = Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{}-", object.uid)), ..ObjectMeta::default() },
+        regarding: Some(ObjectReference {
+            api_version: Some(object.kind.api_resource().api_version),
+            kind: Some(object.kind.info().kind.into()),
+            namespace: Some(object.namespace.clone()),
+            name: Some(object.name.clone()),
+            uid: Some(object.uid.clone()),
+            ..ObjectReference::default()
+        }),
+        type_: Some(event_type.into()),
+        action: Some("ConfirmCleanup".into()),
+        reason: Some(after.phase.to_string()),
+        note: Some(message),
+        event_time: Some(MicroTime(Timestamp::now())),
+        reporting_controller: Some(names::FINALIZER.into()),
+        reporting_instance: Some(names::APP.into()),
+        ..Event::default()
+    };
+    let api = Api::<Event>::namespaced(context.cluster.client.clone(), &object.namespace);
+    // A terminating namespace takes no Events. The Footprint and the condition say the same.
+    if let Err(error) = api.create(&post_params(), &event).await {
+        debug!(%object, error = text::causes(&error), "no Event");
+    }
+}

@@ -1,0 +1,69 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::networking::v1 as networking;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{KindInfo, Spec};
+
+pub const INFO: KindInfo = KindInfo {
+    group: "networking.k8s.io",
+    version: "v1",
+    kind: "Ingress",
+    plural: "ingresses",
+    short: "ing",
+    has_conditions: false,
+    shares_resources: true,
+    read_spec,
+};
+
+/// The older way to choose a controller. Where it is set, it wins over `ingressClassName`.
+pub const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IngressSpec {
+    pub class: Option<String>,
+    pub backends: Vec<Backend>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Backend {
+    pub service: String,
+    /// The port's number or name.
+    pub port: String,
+}
+
+fn read_spec(spec: &Value) -> serde_json::Result<Spec> {
+    let spec = networking::IngressSpec::deserialize(spec)?;
+    let paths = spec.rules.into_iter().flatten().filter_map(|rule| rule.http).flat_map(|http| http.paths);
+    let backends: BTreeSet<_> = (paths.map(|path| path.backend).chain(spec.default_backend))
+        .filter_map(|backend| backend.service)
+        .map(|service| {
+            let port = service.port.unwrap_or_default();
+            let port = port.number.map(|number| number.to_string()).or(port.name).unwrap_or_default();
+            Backend { service: service.name, port }
+        })
+        .collect();
+    Ok(Spec::Ingress(IngressSpec { class: spec.ingress_class_name, backends: Vec::from_iter(backends) }))
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct IngressClass {
+    pub controller: String,
+    pub is_default: bool,
+    /// The `spec` of the object that the class names as its parameters.
+    pub parameters: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct IngressClasses(pub BTreeMap<String, IngressClass>);
+
+impl IngressClasses {
+    /// The class that an Ingress names, or else the cluster's default.
+    pub fn of(&self, spec: &IngressSpec) -> Option<&IngressClass> {
+        match &spec.class {
+            Some(name) => self.0.get(name),
+            None => self.0.values().find(|class| class.is_default),
+        }
+    }
+}

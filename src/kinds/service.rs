@@ -1,0 +1,36 @@
+use serde::Deserialize;
+
+use super::{KindInfo, Spec};
+
+pub const INFO: KindInfo = KindInfo {
+    group: "",
+    version: "v1",
+    kind: "Service",
+    plural: "services",
+    short: "svc",
+    has_conditions: true,
+    shares_resources: false,
+    read_spec: |spec| ServiceSpec::deserialize(spec).map(Spec::Service),
+};
+
+/// The finalizer of Kubernetes' own service controller, on every cloud.
+pub const CONTROLLER_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct ServiceSpec {
+    #[serde(rename = "type")]
+    service_type: Option<String>,
+    #[serde(rename = "loadBalancerClass")]
+    pub class: Option<String>,
+}
+
+impl ServiceSpec {
+    pub fn is_load_balancer(&self) -> bool {
+        self.service_type.as_deref() == Some("LoadBalancer")
+    }
+}
+
+/// The name that Kubernetes' service controller gives a Service's load balancer.
+pub fn default_load_balancer_name(uid: &str) -> String {
+    std::iter::once('a').chain(uid.chars().filter(|character| *character != '-')).take(32).collect()
+}

@@ -1,0 +1,230 @@
+use std::{
+    collections::BTreeMap,
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Kind, Spec, ingress::IngressSpec, service::ServiceSpec};
+use crate::{footprint::Release, names, provider::Identity};
+
+/// A copy of the whole manifest, which nothing here reads.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectRef {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl ObjectRef {
+    /// `namespace/name`, as controllers write it into tags.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The arguments that name this object to kubectl and to cloudhold.
+    pub fn arguments(&self) -> String {
+        format!("{}/{} -n {}", self.kind.info().short, self.name, self.namespace)
+    }
+
+    pub fn has_name_of(&self, other: &Self) -> bool {
+        (self.kind, &self.namespace, &self.name) == (other.kind, &other.namespace, &other.name)
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// An object as the API server sends it, less the metadata that is costly to parse.
+#[derive(Debug, Deserialize)]
+pub struct Manifest {
+    metadata: Metadata,
+    pub spec: Value,
+    #[serde(default)]
+    status: Option<Status>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    deletion_timestamp: Option<Timestamp>,
+    finalizers: Option<Vec<String>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    load_balancer: LoadBalancerStatus,
+    conditions: Vec<Value>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct LoadBalancerStatus {
+    ingress: Vec<Address>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Address {
+    hostname: Option<String>,
+    ip: Option<String>,
+}
+
+impl Manifest {
+    pub fn has_annotations(&self) -> bool {
+        self.metadata.annotations.is_some()
+    }
+}
+
+/// What cloudhold needs to know of an object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    pub reference: ObjectRef,
+    pub resource_version: String,
+    pub deleted_at: Option<Timestamp>,
+    pub finalizers: Vec<String>,
+    annotations: Vec<(String, String)>,
+    pub spec: Spec,
+    /// Differs when anything in the spec does, also a field that `spec` leaves out.
+    spec_hash: u64,
+    /// The host names and addresses in the status.
+    pub addresses: Vec<String>,
+    pub conditions: Vec<Value>,
+}
+
+impl Subject {
+    pub fn read(kind: Kind, manifest: Manifest) -> serde_json::Result<Self> {
+        let Manifest { metadata, spec, status } = manifest;
+        let status = status.unwrap_or_default();
+        let mut hasher = DefaultHasher::new();
+        spec.hash(&mut hasher);
+        Ok(Self {
+            reference: ObjectRef {
+                kind,
+                namespace: metadata.namespace.unwrap_or_default(),
+                name: metadata.name.unwrap_or_default(),
+                uid: metadata.uid.unwrap_or_default(),
+            },
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            deleted_at: metadata.deletion_timestamp,
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            annotations: metadata
+                .annotations
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| key != LAST_APPLIED)
+                .collect(),
+            spec: (kind.info().read_spec)(&spec)?,
+            spec_hash: hasher.finish(),
+            addresses: (status.load_balancer.ingress.into_iter())
+                .flat_map(|address| address.hostname.into_iter().chain(address.ip))
+                .collect(),
+            conditions: status.conditions,
+        })
+    }
+
+    pub fn from_dynamic(kind: Kind, object: DynamicObject) -> serde_json::Result<Self> {
+        let DynamicObject { metadata, mut data, .. } = object;
+        let mut take = |field| data.get_mut(field).map(Value::take).unwrap_or_default();
+        let manifest = Manifest {
+            metadata: Metadata {
+                name: metadata.name,
+                namespace: metadata.namespace,
+                uid: metadata.uid,
+                resource_version: metadata.resource_version,
+                deletion_timestamp: metadata.deletion_timestamp.map(|time| time.0),
+                finalizers: metadata.finalizers,
+                annotations: metadata.annotations,
+            },
+            spec: take("spec"),
+            status: serde_json::from_value(take("status"))?,
+        };
+        Self::read(kind, manifest)
+    }
+
+    pub fn service(&self) -> Option<&ServiceSpec> {
+        if let Spec::Service(spec) = &self.spec { Some(spec) } else { None }
+    }
+
+    pub fn ingress(&self) -> Option<&IngressSpec> {
+        if let Spec::Ingress(spec) = &self.spec { Some(spec) } else { None }
+    }
+
+    pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|candidate| candidate == finalizer)
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.has_finalizer(names::FINALIZER)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deleted_at.is_some()
+    }
+
+    pub fn foreign_finalizers(&self) -> impl Iterator<Item = &str> {
+        self.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != names::FINALIZER)
+    }
+
+    /// Whether it asks anyone at all for a load balancer, also a controller that no provider knows.
+    pub fn asks_for_load_balancer(&self) -> bool {
+        !self.is_terminating() && self.service().is_none_or(ServiceSpec::is_load_balancer)
+    }
+
+    /// Whether a controller could see a reason to make something new.
+    pub fn asks_differently_than(&self, other: &Self) -> bool {
+        let theirs = |(key, _): &(&str, &str)| !key.starts_with("cloudhold.dev/");
+        self.spec_hash != other.spec_hash
+            || !self.annotations().filter(theirs).eq(other.annotations().filter(theirs))
+    }
+
+    pub fn previous_identities(&self) -> Vec<Identity> {
+        self.annotation(names::PREVIOUS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub fn release(&self) -> Option<Release> {
+        let Release { by, reason } = serde_json::from_str(self.annotation(names::RELEASED)?).ok()?;
+        Some(Release::new(&by, &reason))
+    }
+
+    pub fn hold_condition(&self) -> Option<&Value> {
+        self.conditions.iter().find(|condition| condition["type"] == names::CONDITION)
+    }
+
+    /// Whether anything of cloudhold's is on the object that should not stay once it is let go.
+    pub fn carries_our_marks(&self) -> bool {
+        let has_bookkeeping = names::BOOKKEEPING.iter().any(|key| self.annotation(key).is_some());
+        self.is_guarded() || self.hold_condition().is_some() || (has_bookkeeping && !self.is_terminating())
+    }
+}
+
+#[cfg(test)]
+impl Subject {
+    pub fn from_json(kind: Kind, json: Value) -> Self {
+        Self::read(kind, serde_json::from_value(json).unwrap()).unwrap()
+    }
+}

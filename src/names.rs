@@ -1,0 +1,22 @@
+//! The names that users and stored objects depend on. None of them may change.
+
+/// The Deployment, ServiceAccount, webhook configuration, Lease, ConfigMap and field manager.
+pub const APP: &str = "cloudhold";
+pub const DEFAULT_NAMESPACE: &str = "cloudhold-system";
+pub const TLS_SECRET: &str = "cloudhold-tls";
+
+pub const FINALIZER: &str = "cloudhold.dev/cleanup";
+pub const CONDITION: &str = "cloudhold.dev/Held";
+
+pub const IGNORE: &str = "cloudhold.dev/ignore";
+pub const RELEASE: &str = "cloudhold.dev/release";
+pub const RELEASE_AFTER: &str = "cloudhold.dev/release-after";
+/// The tag or label that opts a cloud resource out.
+pub const CLOUD_IGNORE: &str = "cloudhold-ignore";
+
+/// Identities that an edit erased, as JSON.
+pub const PREVIOUS: &str = "cloudhold.dev/previous";
+/// Admission's proof that it saw the write that set [`RELEASE`], as JSON.
+pub const RELEASED: &str = "cloudhold.dev/released";
+/// The annotations that only cloudhold writes.
+pub const BOOKKEEPING: [&str; 2] = [PREVIOUS, RELEASED];

@@ -1,0 +1,97 @@
+//! When absence counts as confirmed, and when to ask the cloud next.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Facts, Reading, Step};
+use crate::{clock::TimeMath, footprint::Record};
+
+const MIN_POLL: Duration = Duration::from_secs(1);
+
+pub fn is_confirmed(record: &Record, facts: &Facts) -> bool {
+    record.current.is_none()
+        && facts.reading_for(record).is_some_and(|reading| {
+            confirming_time(record, reading, facts).is_some_and(|time| reading.started_at >= time)
+        })
+}
+
+/// The earliest start of a read that would confirm, given a run of clean answers up to `reading`.
+fn confirming_time(record: &Record, reading: &Reading, facts: &Facts) -> Option<Timestamp> {
+    let clean_since = reading.clean_since?;
+    let settle = facts.policy.pace.settle;
+    let settled = match &facts.object {
+        None => clean_since.plus(settle),
+        Some(object) if object.has_controller_finalizer => {
+            clean_since.max(object.changed_at).max(facts.grace_end(record)?).plus(settle)
+        }
+        Some(object) => {
+            let just_changed = clean_since < object.changed_at.plus(settle);
+            if just_changed || !record.provisioned || !facts.policy.reliable_finalizer {
+                clean_since.max(object.changed_at).plus(settle)
+            } else {
+                Timestamp::MIN
+            }
+        }
+    };
+    Some(settled.max(facts.fresh_from))
+}
+
+/// When the next read is due, and what it must be like.
+pub fn next_read(record: &Record, facts: &Facts) -> (Timestamp, Step) {
+    let inspect = facts.is_past_grace(record) || facts.object.is_none() || record.release.is_some();
+    let (due, not_before) = if record.current.is_some() && record.leftovers.is_empty() {
+        while_live(record, facts)
+    } else {
+        while_draining(record, facts, inspect)
+    };
+    let due = record.read_retry.as_ref().map_or(due, |retry| due.max(retry.not_before));
+    // The same listing again would tell nothing new.
+    let after_last =
+        facts.reading.map_or(Timestamp::MIN, |last| last.started_at.plus(Duration::from_nanos(1)));
+    (due, Step::Read { not_before: not_before.max(after_last), inspect })
+}
+
+fn while_live(record: &Record, facts: &Facts) -> (Timestamp, Timestamp) {
+    let changed_at = facts.object.as_ref().map_or(facts.fresh_from, |object| object.changed_at);
+    let pace = facts.policy.pace;
+    match facts.reading_for(record) {
+        None if record.provisioned || record.identities.len() > 1 => (facts.now, changed_at),
+        // Its controller has only just begun.
+        None => (facts.fresh_from.plus(pace.poll), changed_at),
+        Some(last) if last.started_at < changed_at => (last.started_at.plus(pace.poll), changed_at),
+        Some(last) if last.clean_since.is_none() => poll(last.finished_at, pace.max_backoff, facts),
+        Some(last) => poll(last.started_at, facts.policy.refresh, facts),
+    }
+}
+
+fn while_draining(record: &Record, facts: &Facts, inspect: bool) -> (Timestamp, Timestamp) {
+    let grace_end = facts.grace_end(record).unwrap_or(facts.now);
+    let controller_at_work = facts.object.as_ref().is_some_and(|object| object.has_controller_finalizer);
+    if record.current.is_none() && controller_at_work && !inspect {
+        return (grace_end, grace_end);
+    }
+    let Some(last) = facts.reading_for(record) else { return (facts.now, facts.fresh_from) };
+    if let Some(retry) = &record.read_retry {
+        return (retry.not_before, facts.fresh_from.max(retry.last_attempt));
+    }
+    if let Some(time) = confirming_time(record, last, facts) {
+        return (time, time);
+    }
+    let age = facts.now.elapsed_since(record.draining_since.unwrap_or(facts.now));
+    let longest = if record.is_hold() { facts.policy.pace.poll } else { facts.policy.refresh };
+    let (due, not_before) = poll(last.started_at, (age / 4).max(MIN_POLL).min(longest), facts);
+    match (last.inspected, inspect) {
+        (true, _) => (due.max(last.finished_at), not_before),
+        (false, true) if record.is_hold() || record.current.is_some() => {
+            (facts.now, grace_end.min(facts.now))
+        }
+        (false, true) => (due, not_before),
+        (false, false) => (due.min(grace_end), not_before),
+    }
+}
+
+/// Any listing younger than the gap will do, so objects that poll fall into step and share one.
+fn poll(last: Timestamp, gap: Duration, facts: &Facts) -> (Timestamp, Timestamp) {
+    (last.plus(gap), facts.now.minus(gap))
+}

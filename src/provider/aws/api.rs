@@ -1,0 +1,200 @@
+//! AWS's query protocol: a signed form in, XML out.
+
+use std::time::SystemTime;
+
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::{
+    session::{Session, SignedIn},
+    wire::{self, Listing},
+};
+use crate::provider::{
+    Unknown,
+    http::{Reply, all_pages},
+};
+
+const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+
+/// The APIs, each of which has a quota of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Service {
+    Classic,
+    Elb,
+    Ec2,
+    Sts,
+}
+
+impl Service {
+    pub const ALL: [Self; 4] = [Self::Classic, Self::Elb, Self::Ec2, Self::Sts];
+
+    /// As in `AWS_ENDPOINT_URL_<ID>`.
+    pub fn id(self) -> &'static str {
+        ["Elastic Load Balancing", "Elastic Load Balancing v2", "EC2", "STS"][self as usize]
+    }
+
+    /// Also the prefix of its IAM actions.
+    pub fn signing_name(self) -> &'static str {
+        ["elasticloadbalancing", "elasticloadbalancing", "ec2", "sts"][self as usize]
+    }
+
+    fn version(self) -> &'static str {
+        ["2012-06-01", "2015-12-01", "2016-11-15", "2011-06-15"][self as usize]
+    }
+}
+
+#[derive(Clone)]
+pub struct Call {
+    service: Service,
+    action: &'static str,
+    parameters: Vec<(String, String)>,
+}
+
+impl Call {
+    pub fn new(service: Service, action: &'static str) -> Self {
+        Self { service, action, parameters: Vec::new() }
+    }
+
+    pub fn with(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.parameters.push((key.into(), value.into()));
+        self
+    }
+
+    pub fn with_list<S: AsRef<str>>(self, key: &str, values: impl IntoIterator<Item = S>) -> Self {
+        (1..)
+            .zip(values)
+            .fold(self, |call, (index, value)| call.with(format!("{key}.{index}"), value.as_ref()))
+    }
+
+    /// An EC2 call takes one filter from us. Ids hold no wildcards.
+    pub fn with_filter<S: AsRef<str>>(self, name: &str, values: impl IntoIterator<Item = S>) -> Self {
+        self.with("Filter.1.Name", name).with_list("Filter.1.Value", values)
+    }
+
+    /// The IAM action, so that a refusal names the missing permission.
+    pub fn label(&self) -> String {
+        format!("{}:{}", self.service.signing_name(), self.action)
+    }
+
+    fn body(&self) -> String {
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("Action", self.action), ("Version", self.service.version())])
+            .extend_pairs(&self.parameters)
+            .finish()
+    }
+}
+
+pub struct Failure {
+    /// AWS's error code, if it answered with one.
+    pub code: String,
+    pub unknown: Unknown,
+}
+
+impl Failure {
+    fn is_not_found(&self) -> bool {
+        let codes = [
+            "LoadBalancerNotFound",
+            "TargetGroupNotFound",
+            "InvalidGroup.NotFound",
+            "InvalidPermission.NotFound",
+        ];
+        codes.contains(&self.code.as_str())
+    }
+}
+
+impl From<Unknown> for Failure {
+    fn from(unknown: Unknown) -> Self {
+        Self { code: String::new(), unknown }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Api<'a> {
+    pub session: &'a Session,
+    pub region: &'a str,
+}
+
+impl Api<'_> {
+    pub async fn call<T: DeserializeOwned>(self, call: &Call) -> Result<T, Unknown> {
+        self.try_call(call).await.map_err(|failure| failure.unknown)
+    }
+
+    /// `None` means that at least one resource that the call names does not exist.
+    pub async fn call_unless_missing<T: DeserializeOwned>(self, call: &Call) -> Result<Option<T>, Unknown> {
+        match self.try_call(call).await {
+            Err(failure) if failure.is_not_found() => Ok(None),
+            other => other.map(Some).map_err(|failure| failure.unknown),
+        }
+    }
+
+    pub async fn list<L: Listing>(self, call: Call) -> Result<Vec<L::Item>, Unknown> {
+        let (size, marker) = match call.service {
+            Service::Ec2 => (("MaxResults", "1000"), "NextToken"),
+            _ => (("PageSize", "400"), "Marker"),
+        };
+        let call = call.with(size.0, size.1);
+        all_pages(&call.label(), |token| {
+            let call = token.into_iter().fold(call.clone(), |call, token| call.with(marker, token));
+            async move { Ok(self.call::<L>(&call).await?.into_page()) }
+        })
+        .await
+    }
+
+    pub async fn try_call<T: DeserializeOwned>(self, call: &Call) -> Result<T, Failure> {
+        let label = call.label();
+        let used = Mutex::new(None);
+        let request = async {
+            let signed_in = self.session.sign_in(self.region).await?;
+            let request = signed_request(call, self.region, &signed_in);
+            *used.lock() = Some(signed_in.credentials);
+            request.map_err(|error| Unknown::because(&format!("{label}: cannot make the request"), &*error))
+        };
+        let reply = self.session.client(call.service).send(&label, request).await?;
+        if !reply.status.is_success() {
+            let credentials = used.into_inner();
+            let secrets = credentials
+                .iter()
+                .flat_map(|used| [used.access_key_id(), used.session_token().unwrap_or("")]);
+            return Err(failure(&label, &reply, &Vec::from_iter(secrets)));
+        }
+        wire::parse(&reply.body)
+            .map_err(|error| Unknown::new(format!("{label}: unreadable answer: {error}")).into())
+    }
+}
+
+fn failure(label: &str, reply: &Reply, secrets: &[&str]) -> Failure {
+    let error =
+        wire::parse::<wire::ErrorResponse>(&reply.body).ok().and_then(wire::ErrorResponse::into_error);
+    let error = error.unwrap_or_default();
+    // The encoded part differs in every reply, and says nothing without another API call.
+    let message = error.message.split(" Encoded authorization failure").next().unwrap_or_default();
+    Failure { unknown: reply.refusal(label, &format!("{} {message}", error.code), secrets), code: error.code }
+}
+
+fn signed_request(call: &Call, region: &str, signed_in: &SignedIn) -> anyhow::Result<reqwest::Request> {
+    let url: reqwest::Url = signed_in.endpoint(call.service, region).parse()?;
+    let body = call.body();
+    let identity = signed_in.credentials.clone().into();
+    let parameters = SigningParams::builder()
+        .identity(&identity)
+        .region(region)
+        .name(call.service.signing_name())
+        .time(SystemTime::now())
+        .settings(SigningSettings::default())
+        .build()?;
+    let headers = [("content-type", FORM)];
+    let signable = SignableRequest::new(
+        "POST",
+        url.as_str(),
+        headers.into_iter(),
+        SignableBody::Bytes(body.as_bytes()),
+    )?;
+    let (instructions, _) = sign(signable, &parameters.into())?.into_parts();
+    let mut request = axum::http::Request::post(url.as_str()).header("content-type", FORM).body(body)?;
+    instructions.apply_to_request_http1x(&mut request);
+    Ok(request.try_into()?)
+}

@@ -1,0 +1,131 @@
+//! Which of AWS's controllers takes an object, and which load balancer it makes for it.
+
+use super::Flags;
+use crate::{
+    kinds::{
+        Spec, Subject,
+        ingress::{self, IngressClasses, IngressSpec},
+        service::{self, ServiceSpec},
+    },
+    provider::Identity,
+};
+
+pub const CLOUD_CONTROLLER: &str = "cloud-controller-manager";
+pub const LOAD_BALANCER_CONTROLLER: &str = "aws-load-balancer-controller";
+pub const AUTO_MODE: &str = "eks-auto-mode";
+
+const TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
+const TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type";
+const SERVICE_SCHEME: &str = "service.beta.kubernetes.io/aws-load-balancer-scheme";
+const INGRESS_SCHEME: &str = "alb.ingress.kubernetes.io/scheme";
+const GROUP: &str = "alb.ingress.kubernetes.io/group.name";
+
+const GROUP_FINALIZERS: [(&str, &str); 2] =
+    [("group.ingress.k8s.aws/", LOAD_BALANCER_CONTROLLER), ("group.ingress.eks.amazonaws.com/", AUTO_MODE)];
+const FINALIZERS: [&str; 5] = [
+    service::CONTROLLER_FINALIZER,
+    "service.k8s.aws/resources",
+    "ingress.k8s.aws/resources",
+    "service.eks.amazonaws.com/resources",
+    "ingress.eks.amazonaws.com/resources",
+];
+
+pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+    match &subject.spec {
+        Spec::Service(spec) => claim_service(flags, subject, spec),
+        Spec::Ingress(spec) => claim_ingress(flags, subject, spec, classes),
+    }
+}
+
+fn claim_service(flags: &Flags, subject: &Subject, spec: &ServiceSpec) -> Option<Identity> {
+    let controller = match (spec.class.as_deref(), subject.annotation(TYPE)) {
+        (Some("eks.amazonaws.com/nlb"), _) => AUTO_MODE,
+        (Some(class), _)
+            if class == flags.aws_load_balancer_class.as_deref().unwrap_or("service.k8s.aws/nlb") =>
+        {
+            LOAD_BALANCER_CONTROLLER
+        }
+        (Some(_), _) => return None,
+        // By annotation, the Load Balancer Controller takes a Service of any type.
+        (None, Some("nlb-ip")) => LOAD_BALANCER_CONTROLLER,
+        (None, Some("external")) if matches!(subject.annotation(TARGET_TYPE), Some("ip" | "instance")) => {
+            LOAD_BALANCER_CONTROLLER
+        }
+        (None, _) => {
+            let kind = cloud_controller_kind(subject).filter(|_| spec.is_load_balancer())?;
+            return Some(Identity::new(CLOUD_CONTROLLER).with("type", Some(kind)));
+        }
+    };
+    Some(Identity::new(controller).with("scheme", subject.annotation(SERVICE_SCHEME)))
+}
+
+/// The only kind of load balancer that the cloud controller manager will look for.
+fn cloud_controller_kind(subject: &Subject) -> Option<&'static str> {
+    match subject.annotation(TYPE) {
+        Some("external" | "nlb-ip") => None,
+        Some("nlb") => Some("nlb"),
+        _ => Some("classic"),
+    }
+}
+
+fn claim_ingress(
+    flags: &Flags,
+    subject: &Subject,
+    spec: &IngressSpec,
+    classes: &IngressClasses,
+) -> Option<Identity> {
+    let configured = flags.aws_ingress_class.as_deref().unwrap_or("alb");
+    let (controller, parameters) = match (subject.annotation(ingress::CLASS_ANNOTATION), classes.of(spec)) {
+        (Some(class), _) if class == configured || configured.is_empty() && class == "alb" => {
+            (LOAD_BALANCER_CONTROLLER, None)
+        }
+        (None, Some(class)) if class.controller == "ingress.k8s.aws/alb" => {
+            (LOAD_BALANCER_CONTROLLER, class.parameters.as_ref())
+        }
+        (None, Some(class)) if class.controller == "eks.amazonaws.com/alb" => {
+            (AUTO_MODE, class.parameters.as_ref())
+        }
+        (None, None) if configured.is_empty() && spec.class.is_none() => (LOAD_BALANCER_CONTROLLER, None),
+        _ => return None,
+    };
+    let parameter = |pointer| parameters?.pointer(pointer)?.as_str();
+    let group = parameter("/group/name").or(subject.annotation(GROUP).filter(|_| controller != AUTO_MODE));
+    if group.is_some_and(|group| !is_group_name(group)) {
+        return None;
+    }
+    let scheme = parameter("/scheme").or(subject.annotation(INGRESS_SCHEME));
+    Some(Identity::new(controller).with("group", group).with("scheme", scheme))
+}
+
+/// The controller's own rule. It also keeps a tenant from naming `other/ingress` as a group.
+pub fn is_group_name(name: &str) -> bool {
+    let is_edge = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    name.len() <= 63
+        && name.starts_with(is_edge)
+        && name.ends_with(is_edge)
+        && name.chars().all(|character| is_edge(character) || "-.".contains(character))
+}
+
+/// The groups that the controller's finalizers name.
+pub fn traces(subject: &Subject) -> Vec<Identity> {
+    let group = |finalizer: &str| {
+        GROUP_FINALIZERS.iter().find_map(|(prefix, controller)| {
+            Some(Identity::new(controller).with("group", Some(finalizer.strip_prefix(prefix)?)))
+        })
+    };
+    subject.foreign_finalizers().filter_map(group).collect()
+}
+
+pub fn is_controller_finalizer(finalizer: &str) -> bool {
+    FINALIZERS.contains(&finalizer)
+        || GROUP_FINALIZERS.iter().any(|(prefix, _)| finalizer.starts_with(prefix))
+}
+
+pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
+    let was_classless = old.service().is_some_and(|spec| spec.is_load_balancer() && spec.class.is_none());
+    let old_kind = cloud_controller_kind(old).filter(|_| was_classless)?;
+    (cloud_controller_kind(new) != Some(old_kind)).then_some(
+        "this edit changes aws-load-balancer-type, so the service controller will not find the old load balancer \
+         and will leave it behind",
+    )
+}

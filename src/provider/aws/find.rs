@@ -1,0 +1,191 @@
+//! Picks one object's resources out of an inventory. Pure.
+
+use super::{
+    inventory::{Inventory, Tagged},
+    owner::{Owner, names_an_owner},
+    rules,
+    wire::{self, Tags},
+};
+use crate::{
+    names,
+    provider::{Finding, Proof, ResourceId, Standing},
+};
+
+pub const CLASSIC: &str = "classic-load-balancer";
+pub const BALANCER: &str = "load-balancer";
+pub const TARGET_GROUP: &str = "target-group";
+pub const SECURITY_GROUP: &str = "security-group";
+
+const NAMED_AFTER_UID: &str = "named after the object's UID";
+
+pub fn findings(inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+    let mut found: Vec<_> = inventory.classics.iter().filter_map(|item| classic(item, owner)).collect();
+    found.extend(inventory.balancers.iter().filter_map(|item| balancer(item, owner)));
+    let balancers = found.clone();
+    found.extend(
+        inventory.target_groups.iter().filter_map(|item| target_group(item, owner, inventory, &balancers)),
+    );
+    found.extend(
+        inventory
+            .security_groups
+            .iter()
+            .filter_map(|item| security_group(item, owner, inventory, &balancers)),
+    );
+    rules::add_findings(&mut found, inventory, owner);
+    found
+}
+
+pub fn spare_if_opted_out(finding: &mut Finding, tags: &Tags) {
+    if tags.get(names::CLOUD_IGNORE).is_some() {
+        finding.spare(format!("it is tagged {}", names::CLOUD_IGNORE));
+    }
+}
+
+fn finish(mut finding: Finding, tags: &Tags) -> Finding {
+    spare_if_opted_out(&mut finding, tags);
+    finding
+}
+
+/// Losing its tags does not make a resource gone. Getting another owner's makes it theirs.
+fn on_record(resource: &ResourceId, tags: &Tags, owner: &Owner) -> Option<Finding> {
+    (owner.has_on_record(resource) && !names_an_owner(tags))
+        .then(|| unproven(resource, "seen earlier, but no longer tagged as this object's", owner))
+}
+
+fn unproven(resource: &ResourceId, evidence: &str, owner: &Owner) -> Finding {
+    Finding::leftover(resource.clone(), Proof::None, evidence).wanted_if(owner.query.record.current.is_some())
+}
+
+fn classic(classic: &wire::Classic, owner: &Owner) -> Option<Finding> {
+    let name = &classic.load_balancer_name;
+    (owner.uid_name.as_ref() == Some(name)).then(|| {
+        Finding::leftover(ResourceId::new(CLASSIC, name), Proof::Uid, NAMED_AFTER_UID)
+            .wanted_if(owner.wants("classic"))
+    })
+}
+
+fn balancer(Tagged { item, tags }: &Tagged<wire::Balancer>, owner: &Owner) -> Option<Finding> {
+    let resource = ResourceId::new(BALANCER, &item.load_balancer_arn);
+    if owner.uid_name.as_ref() == Some(&item.load_balancer_name) {
+        return Some(finish(
+            Finding::leftover(resource, Proof::Uid, NAMED_AFTER_UID).wanted_if(owner.wants("nlb")),
+            tags,
+        ));
+    }
+    let by_tags = owner.by_stack_tags(&resource, tags, false).map(|mut finding| {
+        if owner.is_uid_hashed_name(&item.load_balancer_name) {
+            finding.proof = Proof::Uid;
+        }
+        finding
+    });
+    // A controller that knows the cluster by another name must not make its load balancer look gone.
+    let by_address = || {
+        let published =
+            owner.query.record.addresses.iter().any(|address| address.eq_ignore_ascii_case(&item.dns_name));
+        (published && owner.is_named_in(tags)).then(|| {
+            unproven(
+                &resource,
+                "its address was the object's, but it is tagged for another cluster name",
+                owner,
+            )
+        })
+    };
+    Some(finish(by_tags.or_else(by_address).or_else(|| on_record(&resource, tags, owner))?, tags))
+}
+
+fn target_group(
+    Tagged { item, tags }: &Tagged<wire::TargetGroup>,
+    owner: &Owner,
+    inventory: &Inventory,
+    balancers: &[Finding],
+) -> Option<Finding> {
+    let resource = ResourceId::new(TARGET_GROUP, &item.target_group_arn);
+    let mut finding = (owner.by_service_tag(&resource, tags))
+        .or_else(|| owner.by_stack_tags(&resource, tags, true))
+        .or_else(|| on_record(&resource, tags, owner))?;
+    let exists =
+        |arn: &&String| inventory.balancers.iter().any(|other| other.item.load_balancer_arn == **arn);
+    for user in item.load_balancer_arns.iter().filter(exists).map(|arn| ResourceId::new(BALANCER, arn)) {
+        match balancers.iter().find(|balancer| balancer.resource == user) {
+            // The member's own target group holds it, although the load balancer that it is in does not.
+            Some(shared) if matches!(shared.standing, Standing::Spared(_)) && is_members_own(tags, owner) => {
+                finding.obstruct(format!(
+                    "a rule of the shared {user} forwards to it; only its controller removes that"
+                ));
+            }
+            Some(_) => finding.used_by.push(user),
+            // Not even the object's wish makes another load balancer's target group its own.
+            None => finding.standing = Standing::Spared(format!("{user} uses it")),
+        }
+    }
+    Some(finish(anchored(finding, balancers), tags))
+}
+
+fn is_members_own(tags: &Tags, owner: &Owner) -> bool {
+    let prefix = format!("{}-", owner.query.object.path());
+    let tag =
+        |suffix: &str| tags.0.iter().find(|(key, _)| key.starts_with("ingress.") && key.ends_with(suffix));
+    tag("/stack").is_some_and(|(_, stack)| !stack.contains('/'))
+        && tag("/resource").is_some_and(|(_, part)| part.starts_with(&prefix))
+}
+
+fn security_group(
+    group: &wire::SecurityGroup,
+    owner: &Owner,
+    inventory: &Inventory,
+    balancers: &[Finding],
+) -> Option<Finding> {
+    let (resource, tags) = (ResourceId::new(SECURITY_GROUP, &group.group_id), &group.tag_set);
+    let named_after_uid =
+        |kind| Finding::leftover(resource.clone(), Proof::Uid, NAMED_AFTER_UID).wanted_if(owner.wants(kind));
+    let is_classics =
+        owner.uid_name.is_some() && group.group_name.strip_prefix("k8s-elb-") == owner.uid_name.as_deref();
+    let looks_like_nlbs = owner.uid_name.is_some()
+        && group.group_name.starts_with("k8s-")
+        && group.group_name.starts_with(&owner.name_prefix());
+    let is_nlbs = looks_like_nlbs && owner.nlb_security_group_names().contains(&group.group_name);
+
+    let mut finding = match owner.by_stack_tags(&resource, tags, false) {
+        Some(finding) if is_nlbs => Finding { proof: Proof::Uid, ..finding },
+        Some(finding) => finding,
+        None if is_classics => named_after_uid("classic"),
+        None if is_nlbs && !names_an_owner(tags) => named_after_uid("nlb"),
+        None if looks_like_nlbs
+            && owner.has_cluster_tag(tags)
+            && is_on_own_balancer(group, inventory, balancers) =>
+        {
+            unproven(&resource, "on the object's load balancer, and named like its security group", owner)
+        }
+        None => on_record(&resource, tags, owner)?,
+    };
+    finding.used_by = balancers_with(group, inventory).collect();
+    Some(finish(anchored(finding, balancers), tags))
+}
+
+fn balancers_with<'a>(
+    group: &'a wire::SecurityGroup,
+    inventory: &'a Inventory,
+) -> impl Iterator<Item = ResourceId> + 'a {
+    let classics = (inventory.classics.iter())
+        .filter(|classic| classic.security_groups.contains(&group.group_id))
+        .map(|classic| ResourceId::new(CLASSIC, &classic.load_balancer_name));
+    let balancers = (inventory.balancers.iter())
+        .filter(|balancer| balancer.item.security_groups.contains(&group.group_id))
+        .map(|balancer| ResourceId::new(BALANCER, &balancer.item.load_balancer_arn));
+    classics.chain(balancers)
+}
+
+fn is_on_own_balancer(group: &wire::SecurityGroup, inventory: &Inventory, balancers: &[Finding]) -> bool {
+    balancers_with(group, inventory).any(|user| balancers.iter().any(|own| own.resource == user))
+}
+
+/// Attachment alone is no proof, since users attach their own. It strengthens a proof by tags.
+fn anchored(mut finding: Finding, balancers: &[Finding]) -> Finding {
+    let tied_to_uid = |user: &ResourceId| {
+        balancers.iter().any(|balancer| balancer.resource == *user && balancer.proof == Proof::Uid)
+    };
+    if finding.proof == Proof::Name && finding.used_by.iter().any(tied_to_uid) {
+        finding.proof = Proof::Attached;
+    }
+    finding
+}

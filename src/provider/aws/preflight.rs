@@ -1,0 +1,166 @@
+//! Finds the cluster's place in AWS, and proves that the credentials can read it.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+use serde::de::IgnoredAny;
+
+use super::{
+    Aws, Place,
+    api::{Api, Call, Service},
+    backends::instance_id,
+    inventory, session, wire,
+};
+use crate::{
+    cluster::Node,
+    context::NODE_SAMPLE,
+    provider::{Scope, Unknown},
+    settings,
+};
+
+pub async fn run(aws: &Aws, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+    let nodes = aws.environment.cluster.some_nodes(NODE_SAMPLE).await;
+    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let pinned = |key| pinned.and_then(|scope| scope.get(key));
+    let region = region(&nodes, pinned("region")).await?;
+    let api = aws.session.api(&region);
+    let account = inventory::account(api).await?;
+    check_permissions(api, &account).await?;
+
+    let instances = instances(api, &nodes, &account).await?;
+    let vpcs = instances.iter().filter_map(|instance| instance.vpc_id.as_deref()).collect();
+    let vpc = choose("--aws-vpc-id", aws.flags.aws_vpc_id.as_deref(), &vpcs, pinned("vpc"))?;
+    let names = instances.iter().flat_map(|instance| cluster_names(&instance.tag_set)).collect();
+    let cluster =
+        choose("--cluster-name", aws.environment.cluster_name.as_deref(), &names, pinned("cluster"))?;
+
+    // Other accounts can see a shared VPC, so only a visible Node can vouch for a change of account.
+    if let Some(expected) = pinned("account").filter(|expected| instances.is_empty() && *expected != account)
+    {
+        return Err(Unknown::new(format!("the credentials are for account {account}, not for {expected}")));
+    }
+    let visible = api
+        .list::<wire::VpcPage>(Call::new(Service::Ec2, "DescribeVpcs").with_filter("vpc-id", [vpc]))
+        .await?;
+    if !visible.iter().any(|visible| visible.vpc_id == vpc) {
+        return Err(Unknown::new(format!("{vpc} is not in account {account}, region {region}")));
+    }
+    Ok(Place { account: &account, region: &region, vpc, cluster }.scope())
+}
+
+/// A profile's region comes last: on a laptop it is a habit, and says little about this cluster.
+async fn region(nodes: &[Node], pinned: Option<&str>) -> Result<String, Unknown> {
+    let of_nodes = nodes.iter().find_map(region_of);
+    let region = match (session::region_from_environment().await, of_nodes) {
+        (Some(told), Some(actual)) if told != actual => {
+            return Err(Unknown::new(format!("AWS_REGION is {told}, but the Nodes are in {actual}")));
+        }
+        (told, actual) => match told.or(actual).or(pinned.map(str::to_owned)) {
+            Some(region) => region,
+            None => session::region_from_profile()
+                .await
+                .ok_or_else(|| Unknown::new("no region; set AWS_REGION"))?,
+        },
+    };
+    // It becomes part of a host name.
+    settings::word(&region)
+        .ok()
+        .filter(|region| !region.contains('.'))
+        .ok_or_else(|| Unknown::new(format!("{region:?} is not a region")))
+}
+
+/// A zone is the region and a suffix: `us-east-1a`, `us-west-2-lax-1a`, `us-gov-west-1b`.
+pub fn region_of(node: &Node) -> Option<String> {
+    let zone = node.provider_id.strip_prefix("aws:///")?.split_once('/')?.0;
+    let from_zone = || {
+        let digits = zone.find(|character: char| character.is_ascii_digit())?;
+        let end = zone[digits..]
+            .find(|character: char| !character.is_ascii_digit())
+            .map_or(zone.len(), |end| digits + end);
+        Some(zone[..end].to_owned())
+    };
+    node.region.clone().or_else(from_zone)
+}
+
+async fn instances(api: Api<'_>, nodes: &[Node], account: &str) -> Result<Vec<wire::Instance>, Unknown> {
+    let ids: Vec<_> = nodes.iter().filter_map(instance_id).collect();
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let call = Call::new(Service::Ec2, "DescribeInstances")
+        .with_filter("instance-id", &ids)
+        // Auto Mode's machines are hidden by default.
+        .with("IncludeManagedResources", "true");
+    let reservations = api.list::<wire::ReservationPage>(call).await?;
+    let instances: Vec<_> =
+        reservations.into_iter().flat_map(|reservation| reservation.instances_set).collect();
+    if instances.is_empty() {
+        return Err(Unknown::new(format!(
+            "none of the Nodes is in account {account}, region {}",
+            api.region
+        )));
+    }
+    Ok(instances)
+}
+
+fn cluster_names(tags: &wire::Tags) -> impl Iterator<Item = &str> {
+    let keys = ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
+    let in_values = keys.into_iter().filter_map(|key| tags.get(key));
+    tags.0.keys().filter_map(|key| key.strip_prefix("kubernetes.io/cluster/")).chain(in_values)
+}
+
+fn choose<'a>(
+    flag: &str,
+    told: Option<&'a str>,
+    of_nodes: &BTreeSet<&'a str>,
+    pinned: Option<&'a str>,
+) -> Result<&'a str, Unknown> {
+    let fits = |value: &&str| of_nodes.is_empty() || of_nodes.contains(value);
+    let listed = Vec::from_iter(of_nodes.iter().copied()).join(", ");
+    match (told, pinned.filter(fits), of_nodes.first()) {
+        (Some(told), ..) if fits(&told) => Ok(told),
+        (Some(told), ..) => {
+            Err(Unknown::new(format!("{flag} is {told}, but the Nodes' instances say {listed}")))
+        }
+        (None, Some(pinned), _) => Ok(pinned),
+        (None, None, Some(only)) if of_nodes.len() == 1 => Ok(only),
+        (None, None, Some(_)) => Err(Unknown::new(format!("set {flag}: the Nodes' instances say {listed}"))),
+        (None, None, None) => Err(Unknown::new(format!("set {flag}: the Nodes do not tell"))),
+    }
+}
+
+/// Tries every read that a hold can need, so that none is found missing while an object waits on it.
+async fn check_permissions(api: Api<'_>, account: &str) -> Result<(), Unknown> {
+    let arn = |resource| {
+        let partition = session::partition(api.region).0;
+        format!("arn:{partition}:elasticloadbalancing:{}:{account}:{resource}/0000000000000000", api.region)
+    };
+    let (balancer, target_group) =
+        (arn("loadbalancer/net/cloudhold-preflight"), arn("targetgroup/cloudhold-preflight"));
+    let elb = |action| Call::new(Service::Elb, action);
+    let ec2 = |action| Call::new(Service::Ec2, action).with_filter("vpc-id", ["vpc-00000000"]);
+    let calls = [
+        elb("DescribeLoadBalancers").with("PageSize", "1"),
+        elb("DescribeTargetGroups").with("PageSize", "1"),
+        elb("DescribeTags").with_list("ResourceArns.member", [&target_group]),
+        elb("DescribeTargetHealth").with("TargetGroupArn", target_group),
+        elb("DescribeLoadBalancerAttributes").with("LoadBalancerArn", balancer),
+        ec2("DescribeSecurityGroups"),
+        ec2("DescribeNetworkInterfaces"),
+        ec2("DescribeInstances"),
+        ec2("DescribeVpcs"),
+    ];
+    let failures = join_all(calls.iter().map(|call| api.try_call::<IgnoredAny>(call))).await;
+    let failures = calls.iter().zip(failures).filter_map(|(call, result)| Some((call, result.err()?)));
+    // AWS checks rights before it looks at what a call names.
+    let (denied, other): (Vec<_>, Vec<_>) = failures
+        .filter(|(_, failure)| !failure.code.ends_with("NotFound") && failure.code != "ValidationError")
+        .partition(|(_, failure)| {
+            failure.code.starts_with("AccessDenied") || failure.code == "UnauthorizedOperation"
+        });
+    if !denied.is_empty() {
+        let actions: Vec<_> = denied.iter().map(|(call, _)| call.label()).collect();
+        return Err(Unknown::new(format!("the credentials lack {}", actions.join(", "))));
+    }
+    other.into_iter().next().map_or(Ok(()), |(_, failure)| Err(failure.unknown))
+}

@@ -1,0 +1,111 @@
+//! Credentials, region and endpoints, by AWS's own conventions.
+
+use std::time::{Duration, SystemTime};
+
+use aws_config::{
+    BehaviorVersion, Region, SdkConfig, environment::EnvironmentVariableRegionProvider,
+    meta::region::ProvideRegion,
+};
+use aws_credential_types::{Credentials, provider::ProvideCredentials};
+use aws_types::service_config::ServiceConfigKey;
+use tokio::sync::Mutex;
+
+use super::{
+    NAME,
+    api::{Api, Service},
+};
+use crate::provider::{Environment, Unknown, http::CloudClient};
+
+const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(120);
+/// Keys from a file have no expiry, but may be rotated.
+const REREAD_AFTER: Duration = Duration::from_secs(300);
+
+pub struct Session {
+    clients: [CloudClient; Service::ALL.len()],
+    signed_in: Mutex<Option<SignedIn>>,
+}
+
+#[derive(Clone)]
+pub struct SignedIn {
+    config: SdkConfig,
+    pub credentials: Credentials,
+    renew_at: SystemTime,
+}
+
+impl Session {
+    pub fn new(environment: &Environment) -> Self {
+        Self {
+            clients: Service::ALL.map(|_| CloudClient::new(NAME, environment)),
+            signed_in: Mutex::default(),
+        }
+    }
+
+    pub fn api<'a>(&'a self, region: &'a str) -> Api<'a> {
+        Api { session: self, region }
+    }
+
+    pub fn client(&self, service: Service) -> &CloudClient {
+        &self.clients[service as usize]
+    }
+
+    pub async fn sign_in(&self, region: &str) -> Result<SignedIn, Unknown> {
+        let mut cached = self.signed_in.lock().await;
+        let now = SystemTime::now();
+        if let Some(signed_in) = cached.as_ref().filter(|signed_in| now < signed_in.renew_at) {
+            return Ok(signed_in.clone());
+        }
+        let config = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .load()
+            .await;
+        let provider = config.credentials_provider().ok_or_else(|| Unknown::new("no AWS credentials"))?;
+        let credentials = provider.provide_credentials().await.map_err(|error| match error {
+            aws_credential_types::provider::error::CredentialsError::CredentialsNotLoaded(_) => Unknown::new(
+                "no AWS credentials in the environment, a profile, a web identity, Pod Identity or instance metadata",
+            ),
+            other => Unknown::because("cannot get AWS credentials", &other),
+        })?;
+        let expiring = credentials.expiry().and_then(|expiry| expiry.checked_sub(RENEW_BEFORE_EXPIRY));
+        let renew_at = expiring.unwrap_or(now + REREAD_AFTER);
+        Ok(cached.insert(SignedIn { config, credentials, renew_at }).clone())
+    }
+}
+
+impl SignedIn {
+    pub fn endpoint(&self, service: Service, region: &str) -> String {
+        let key = ServiceConfigKey::builder()
+            .service_id(service.id())
+            .env("AWS_ENDPOINT_URL")
+            .profile("endpoint_url");
+        let for_service = key.build().ok().and_then(|key| self.config.service_config()?.load_config(key));
+        for_service.or_else(|| self.config.endpoint_url().map(str::to_owned)).unwrap_or_else(|| {
+            default_endpoint(service.signing_name(), region, self.config.use_fips().unwrap_or(false))
+        })
+    }
+}
+
+/// The name of a region's partition in ARNs, and the domain of its endpoints.
+pub fn partition(region: &str) -> (&'static str, &'static str) {
+    match region {
+        _ if region.starts_with("cn-") => ("aws-cn", "amazonaws.com.cn"),
+        _ if region.starts_with("us-gov-") => ("aws-us-gov", "amazonaws.com"),
+        _ if region.starts_with("eusc-") => ("aws-eusc", "amazonaws.eu"),
+        _ => ("aws", "amazonaws.com"),
+    }
+}
+
+pub fn default_endpoint(host: &str, region: &str, fips: bool) -> String {
+    let domain = partition(region).1;
+    // GovCloud's ordinary endpoints are its FIPS endpoints.
+    let suffix = if fips && !region.starts_with("us-gov-") { "-fips" } else { "" };
+    format!("https://{host}{suffix}.{region}.{domain}/")
+}
+
+/// `AWS_REGION` or `AWS_DEFAULT_REGION`.
+pub async fn region_from_environment() -> Option<String> {
+    EnvironmentVariableRegionProvider::new().region().await.map(|region| region.to_string())
+}
+
+pub async fn region_from_profile() -> Option<String> {
+    aws_config::profile::ProfileFileRegionProvider::new().region().await.map(|region| region.to_string())
+}

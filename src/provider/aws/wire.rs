@@ -1,0 +1,326 @@
+//! The parts of AWS's XML answers that cloudhold reads.
+//!
+//! The list in each listing is required, so that a foreign or cut-off document cannot pass for an empty one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::provider::http::Page;
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, quick_xml::DeError> {
+    quick_xml::de::from_reader(body)
+}
+
+pub trait Listing: DeserializeOwned {
+    type Item;
+    fn into_page(self) -> Page<Self::Item>;
+}
+
+/// ELB calls the entries of a list `member`, and EC2 calls them `item`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct List<T> {
+    #[serde(rename = "member", alias = "item", default = "Vec::new")]
+    items: Vec<T>,
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self { items: Vec::new() }
+    }
+}
+
+impl<T> std::ops::Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.items
+    }
+}
+
+impl<T> IntoIterator for List<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.into_iter()
+    }
+}
+
+/// ELB and STS wrap what they answer in an element named after the action.
+#[derive(Deserialize)]
+pub struct Wrapped<T> {
+    #[serde(rename = "DescribeLoadBalancersResult", alias = "DescribeTargetGroupsResult")]
+    #[serde(alias = "DescribeTagsResult", alias = "DescribeTargetHealthResult")]
+    #[serde(alias = "DescribeLoadBalancerAttributesResult", alias = "GetCallerIdentityResult")]
+    pub result: T,
+}
+
+macro_rules! page {
+    ($name:ident, $item:ty, $list:literal, $next:literal) => {
+        #[derive(Deserialize)]
+        pub struct $name {
+            #[serde(rename = $list)]
+            items: List<$item>,
+            #[serde(rename = $next)]
+            next: Option<String>,
+        }
+
+        impl Listing for $name {
+            type Item = $item;
+
+            fn into_page(self) -> Page<$item> {
+                Page { items: self.items.items, next: self.next }
+            }
+        }
+    };
+}
+
+page!(ClassicPage, Classic, "LoadBalancerDescriptions", "NextMarker");
+page!(BalancerPage, Balancer, "LoadBalancers", "NextMarker");
+page!(TargetGroupPage, TargetGroup, "TargetGroups", "NextMarker");
+page!(SecurityGroupPage, SecurityGroup, "securityGroupInfo", "nextToken");
+page!(ReservationPage, Reservation, "reservationSet", "nextToken");
+page!(InterfacePage, Interface, "networkInterfaceSet", "nextToken");
+page!(VpcPage, Vpc, "vpcSet", "nextToken");
+
+impl<L: Listing> Listing for Wrapped<L> {
+    type Item = L::Item;
+
+    fn into_page(self) -> Page<L::Item> {
+        self.result.into_page()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pair {
+    #[serde(rename = "Key", alias = "key")]
+    key: String,
+    #[serde(rename = "Value", alias = "value", default)]
+    value: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "List<Pair>")]
+pub struct Tags(pub BTreeMap<String, String>);
+
+impl From<List<Pair>> for Tags {
+    fn from(pairs: List<Pair>) -> Self {
+        Self(pairs.into_iter().map(|pair| (pair.key, pair.value)).collect())
+    }
+}
+
+impl Tags {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Classic {
+    pub load_balancer_name: String,
+    #[serde(rename = "VPCId")]
+    pub vpc_id: Option<String>,
+    #[serde(default)]
+    pub security_groups: List<String>,
+    #[serde(default)]
+    pub instances: List<Registered>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Registered {
+    pub instance_id: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Balancer {
+    pub load_balancer_arn: String,
+    pub load_balancer_name: String,
+    #[serde(rename = "DNSName", default)]
+    pub dns_name: String,
+    pub vpc_id: Option<String>,
+    #[serde(default)]
+    pub security_groups: List<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TargetGroup {
+    pub target_group_arn: String,
+    pub vpc_id: Option<String>,
+    #[serde(default)]
+    pub load_balancer_arns: List<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TagDescriptions {
+    pub tag_descriptions: List<TagDescription>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TagDescription {
+    #[serde(rename = "ResourceArn", alias = "LoadBalancerName")]
+    pub resource: String,
+    #[serde(default)]
+    pub tags: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Attributes {
+    pub attributes: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TargetHealthDescriptions {
+    pub target_health_descriptions: List<TargetHealthDescription>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TargetHealthDescription {
+    pub target: Target,
+    #[serde(default)]
+    pub target_health: TargetHealth,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Target {
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TargetHealth {
+    pub state: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SecurityGroup {
+    pub group_id: String,
+    pub group_name: String,
+    #[serde(default)]
+    pub tag_set: Tags,
+    #[serde(default)]
+    pub ip_permissions: List<Permission>,
+    #[serde(default)]
+    pub ip_permissions_egress: List<Permission>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Permission {
+    pub ip_protocol: String,
+    pub from_port: Option<String>,
+    pub to_port: Option<String>,
+    pub groups: List<Peer>,
+    pub ip_ranges: List<Peer>,
+    pub ipv6_ranges: List<Peer>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Peer {
+    #[serde(rename = "groupId", alias = "cidrIp", alias = "cidrIpv6")]
+    pub id: String,
+    pub description: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reservation {
+    pub instances_set: List<Instance>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub vpc_id: Option<String>,
+    #[serde(default)]
+    pub tag_set: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Interface {
+    pub network_interface_id: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub attachment: Attachment,
+    #[serde(default)]
+    pub group_set: List<Peer>,
+    #[serde(default)]
+    pub private_ip_addresses_set: List<Address>,
+    #[serde(default)]
+    pub ipv6_addresses_set: List<Address>,
+    #[serde(default)]
+    pub ipv4_prefix_set: List<Address>,
+    #[serde(default)]
+    pub ipv6_prefix_set: List<Address>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    pub instance_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Address {
+    #[serde(
+        rename = "privateIpAddress",
+        alias = "ipv6Address",
+        alias = "ipv4Prefix",
+        alias = "ipv6Prefix",
+        default
+    )]
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Vpc {
+    pub vpc_id: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Caller {
+    pub account: String,
+}
+
+/// EC2 puts its error one level deeper than ELB and STS do.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct ErrorResponse {
+    error: Option<Error>,
+    errors: Option<Errors>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Errors {
+    error: Vec<Error>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Error {
+    pub code: String,
+    pub message: String,
+}
+
+impl ErrorResponse {
+    pub fn into_error(self) -> Option<Error> {
+        self.error.or_else(|| self.errors?.error.into_iter().next())
+    }
+}

@@ -1,0 +1,195 @@
+//! The one way to call a cloud: rate limit, deadline, bounded body, `Retry-After`, paging.
+
+use std::{collections::HashSet, num::NonZeroU32, sync::Arc, time::Duration};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use reqwest::{Request, StatusCode, header};
+
+use super::{Environment, Unknown};
+use crate::{
+    clock::{self, TimeMath},
+    metrics::Metrics,
+    text,
+};
+
+const MAX_BODY: usize = 32 << 20;
+const MAX_PAGES: usize = 10_000;
+/// One wild header must not stop confirmation for days.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+/// Half of the smallest read quota among the clouds, since the cluster's controllers draw on it too.
+const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::new(5).expect("not zero");
+const BURST: NonZeroU32 = NonZeroU32::new(20).expect("not zero");
+
+/// A client for one cloud API, that is, for one quota.
+pub struct CloudClient {
+    provider: &'static str,
+    http: Result<reqwest::Client, Unknown>,
+    timeout: Duration,
+    limiter: DefaultDirectRateLimiter,
+    paused_until: Mutex<Timestamp>,
+    metrics: Arc<Metrics>,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+    retry_after: Option<Duration>,
+}
+
+impl CloudClient {
+    pub fn new(provider: &'static str, environment: &Environment) -> Self {
+        // A redirect would carry the credentials to a host that nobody configured.
+        let http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(environment.timeout)
+            .user_agent(concat!("cloudhold/", env!("CARGO_PKG_VERSION")))
+            .build();
+        Self {
+            provider,
+            http: http.map_err(|error| Unknown::because("cannot set up HTTPS", &error)),
+            timeout: environment.timeout,
+            limiter: RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND).allow_burst(BURST)),
+            paused_until: Mutex::new(Timestamp::MIN),
+            metrics: environment.metrics.clone(),
+        }
+    }
+
+    /// Builds the request only when its turn comes, so that a signature cannot go stale in the queue.
+    pub async fn send(
+        &self,
+        action: &str,
+        request: impl Future<Output = Result<Request, Unknown>>,
+    ) -> Result<Reply, Unknown> {
+        self.limiter.until_ready().await;
+        let pause = self.paused_until.lock().elapsed_since(clock::now());
+        if !pause.is_zero() {
+            let cause = format!("{action}: throttled, the cloud asked for a pause");
+            return Err(Unknown { retry_after: Some(pause), ..Unknown::new(cause) });
+        }
+        let request = tokio::time::timeout(self.timeout, request)
+            .await
+            .map_err(|_| Unknown::new(format!("{action}: timed out getting credentials")))??;
+        let reply = self.exchange(action, request).await;
+        let outcome = match &reply {
+            Ok(reply) if reply.status.is_success() => "success",
+            Ok(_) => "refused",
+            Err(_) => "failed",
+        };
+        self.metrics.count_cloud_call(self.provider, outcome);
+        reply
+    }
+
+    async fn exchange(&self, action: &str, request: Request) -> Result<Reply, Unknown> {
+        let failed = |error: reqwest::Error| {
+            if error.is_timeout() {
+                Unknown::new(format!(
+                    "{action}: timed out after {}",
+                    humantime::format_duration(self.timeout)
+                ))
+            } else {
+                Unknown::because(action, &error.without_url())
+            }
+        };
+        let mut response = self.http.clone()?.execute(request).await.map_err(failed)?;
+        let status = response.status();
+        let retry_after = (response.headers().get(header::RETRY_AFTER))
+            .and_then(|value| parse_retry_after(value.to_str().ok()?, Timestamp::now()));
+        if let Some(pause) = retry_after.filter(|_| matches!(status.as_u16(), 429 | 503)) {
+            *self.paused_until.lock() = clock::now().plus(pause);
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_BODY {
+                return Err(Unknown::new(format!("{action}: the answer is over {} MiB", MAX_BODY >> 20)));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status, body, retry_after })
+    }
+}
+
+impl Reply {
+    /// Clouds quote the request back in some errors, so `secrets` are blanked out of the detail.
+    pub fn refusal(&self, action: &str, detail: &str, secrets: &[&str]) -> Unknown {
+        let mut detail = detail.lines().next().unwrap_or_default().to_owned();
+        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
+            detail = detail.replace(secret, "[redacted]");
+        }
+        let cause = format!("{action}: HTTP {} {}", self.status.as_u16(), text::clipped(&detail, 400));
+        Unknown { retry_after: self.retry_after, ..Unknown::new(cause.trim_end()) }
+    }
+}
+
+fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
+    let pause = match value.trim().parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?.elapsed_since(now),
+    };
+    Some(pause.min(MAX_RETRY_AFTER))
+}
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+/// Every page of a listing, or nothing: half a listing would look like absence.
+pub async fn all_pages<T, F>(
+    action: &str,
+    mut page: impl FnMut(Option<String>) -> F,
+) -> Result<Vec<T>, Unknown>
+where
+    F: Future<Output = Result<Page<T>, Unknown>>,
+{
+    let (mut all, mut token, mut tokens) = (Vec::new(), None, HashSet::new());
+    loop {
+        let Page { items, next } = page(token).await?;
+        all.extend(items);
+        let Some(next) = next.filter(|next| !next.is_empty()) else { return Ok(all) };
+        if !tokens.insert(next.clone()) || tokens.len() > MAX_PAGES {
+            return Err(Unknown::new(format!("{action}: the listing's pages never end")));
+        }
+        token = Some(next);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_is_capped() {
+        let now = "2026-01-02T03:04:05Z".parse().unwrap();
+        assert_eq!(parse_retry_after("7", now), Some(Duration::from_secs(7)));
+        assert_eq!(parse_retry_after("Fri, 02 Jan 2026 03:05:05 GMT", now), Some(Duration::from_secs(60)));
+        assert_eq!(parse_retry_after("18446744073709551615", now), Some(MAX_RETRY_AFTER));
+        assert_eq!(parse_retry_after("soon", now), None);
+    }
+
+    #[test]
+    fn a_refusal_does_not_repeat_credentials() {
+        let reply = Reply { status: StatusCode::FORBIDDEN, body: Vec::new(), retry_after: None };
+        let refusal = reply.refusal("List", "bad token s3cret\nThe request was: s3cret", &["s3cret", ""]);
+        assert_eq!(refusal.cause, "List: HTTP 403 bad token [redacted]");
+    }
+
+    #[tokio::test]
+    async fn an_empty_page_is_not_the_last() {
+        let items = all_pages("List", |token| async move {
+            Ok(match token {
+                None => Page { items: vec![], next: Some("more".into()) },
+                Some(_) => Page { items: vec![1], next: Some(String::new()) },
+            })
+        });
+        assert_eq!(items.await.unwrap(), [1]);
+    }
+
+    #[tokio::test]
+    async fn pages_that_go_in_a_circle_are_unknown() {
+        let items = all_pages("List", |_| async { Ok(Page { items: vec![1], next: Some("again".into()) }) });
+        assert_eq!(items.await.unwrap_err().cause, "List: the listing's pages never end");
+    }
+}

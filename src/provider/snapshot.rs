@@ -1,0 +1,74 @@
+//! One listing, shared by every object that it is fresh enough for.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{Scope, Unknown};
+use crate::clock::{self, TimeMath};
+
+/// Deletions that arrive within this gap share the next listing.
+const MIN_GAP: Duration = Duration::from_millis(500);
+
+pub struct Snapshot<T> {
+    pub started_at: Timestamp,
+    pub value: Arc<T>,
+}
+
+type Latest<T> = tokio::sync::Mutex<Option<(Timestamp, Result<Arc<T>, Unknown>)>>;
+
+pub struct Snapshots<T>(parking_lot::Mutex<HashMap<Scope, Arc<Latest<T>>>>);
+
+impl<T> Default for Snapshots<T> {
+    fn default() -> Self {
+        Self(parking_lot::Mutex::default())
+    }
+}
+
+impl<T> Snapshots<T> {
+    /// A failure is shared too, or every waiting object would try again in turn.
+    pub async fn get(
+        &self,
+        scope: &Scope,
+        not_before: Timestamp,
+        list: impl Future<Output = Result<T, Unknown>>,
+    ) -> Result<Snapshot<T>, Unknown> {
+        let latest = self.0.lock().entry(scope.clone()).or_default().clone();
+        let mut latest = latest.lock().await;
+        let (started_at, result) = match &*latest {
+            Some(fresh) if fresh.0 >= not_before => fresh.clone(),
+            stale => {
+                let earliest = stale.as_ref().map_or(not_before, |stale| stale.0.plus(MIN_GAP));
+                clock::sleep_until(earliest).await;
+                latest.insert((clock::now(), list.await.map(Arc::new))).clone()
+            }
+        };
+        result.map(|value| Snapshot { started_at, value })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_thousand_readers_share_one_listing_and_a_later_one_gets_its_own() {
+        let (snapshots, scope, listings) = (Snapshots::default(), Scope::default(), AtomicUsize::new(0));
+        let read = |not_before| {
+            snapshots.get(&scope, not_before, async {
+                tokio::task::yield_now().await;
+                Ok(listings.fetch_add(1, Ordering::SeqCst))
+            })
+        };
+        let asked_at = clock::now();
+        futures::future::try_join_all((0..1000).map(|_| read(asked_at))).await.unwrap();
+        assert_eq!(listings.load(Ordering::SeqCst), 1);
+
+        let later = clock::now();
+        let snapshot = read(later).await.unwrap();
+        assert!(snapshot.started_at >= later);
+        assert_eq!(*snapshot.value, 1);
+    }
+}
