@@ -1,0 +1,8 @@
+{{- if .Values.alerts.prometheusRule }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "cloudhold.metadata" . | nindent 2 }}
+spec:
+  {{- .Files.Get "alerts.yaml" | nindent 2 }}
+{{- end }}

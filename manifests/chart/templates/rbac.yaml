@@ -1,0 +1,104 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "cloudhold.metadata" . | nindent 2 }}
+  {{- with .Values.workloadIdentity }}
+  {{- if or .awsRoleArn .gcpServiceAccount .azureClientId }}
+  annotations:
+    {{- with .awsRoleArn }}
+    eks.amazonaws.com/role-arn: {{ quote . }}
+    {{- end }}
+    {{- with .gcpServiceAccount }}
+    iam.gke.io/gcp-service-account: {{ quote . }}
+    {{- end }}
+    {{- with .azureClientId }}
+    azure.workload.identity/client-id: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cloudhold.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [get, list, watch]
+  # Finalizers are written through the status subresource, which cannot change a spec.
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [ingressclassparams]
+    verbs: [get]
+  - apiGroups: [cloudhold.dev]
+    resources: [footprints]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "cloudhold.clusterMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cloudhold
+subjects:
+  - kind: ServiceAccount
+    name: cloudhold
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "cloudhold.metadata" . | nindent 2 }}
+rules:
+  # RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cloudhold-tls]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "cloudhold.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: cloudhold
+subjects:
+  - kind: ServiceAccount
+    name: cloudhold
+    namespace: {{ .Release.Namespace }}

@@ -1,0 +1,49 @@
+{{- if not (has (int .Values.webhook.timeoutSeconds) (list 1 2 3)) }}
+{{- fail "webhook.timeoutSeconds must be 1, 2 or 3" }}
+{{- end }}
+{{- define "cloudhold.webhook" -}}
+admissionReviewVersions: [v1]
+# cloudhold fills in caBundle.
+clientConfig:
+  service:
+    name: cloudhold
+    namespace: {{ .Release.Namespace }}
+    path: /mutate
+timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+reinvocationPolicy: IfNeeded
+sideEffects: NoneOnDryRun
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "cloudhold.clusterMetadata" . | nindent 2 }}
+  annotations:
+    # Or AKS would exempt kube-system.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: services.cloudhold.dev
+    {{- include "cloudhold.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services, services/status]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: could-have-a-load-balancer
+        expression: >-
+          [object, oldObject].exists(o, o != null && (
+            o.?spec.?type.orValue('') == 'LoadBalancer' ||
+            'cloudhold.dev/cleanup' in o.metadata.?finalizers.orValue([]) ||
+            ['cloudhold.dev/previous', 'cloudhold.dev/released', 'service.beta.kubernetes.io/aws-load-balancer-type']
+              .exists(key, key in o.metadata.?annotations.orValue({}))))
+  - name: ingresses.cloudhold.dev
+    {{- include "cloudhold.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingresses, ingresses/status]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced

@@ -1,0 +1,564 @@
+# To remove cloudhold, run `cloudhold uninstall`. `kubectl delete -f` leaves its finalizer on your
+# objects with nothing to take it off. If that has happened, `cloudhold uninstall` still frees them all.
+#
+# Rendered from the Helm chart by `make generate`.
+---
+# The highest priority outside the system's own classes, which some clusters keep for kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+value: 1000000000
+description: While cloudhold is down, no guarded object can finish its deletion.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: cloudhold-system
+  labels:
+    app.kubernetes.io/name: cloudhold
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: cloudhold
+      app.kubernetes.io/component: guard
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+---
+# Generated from the code by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: footprints.cloudhold.dev
+spec:
+  group: cloudhold.dev
+  names:
+    kind: Footprint
+    plural: footprints
+    singular: footprint
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.object.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.object.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.object.name
+      name: Object
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What one Kubernetes object has had in a cloud.
+        properties:
+          spec:
+            description: >-
+              What one Kubernetes object has had in a cloud. It is named after the object's
+              UID.
+            properties:
+              clusterUid:
+                description: The UID of kube-system. A Footprint from another cluster is inert.
+                type: string
+              object:
+                properties:
+                  kind:
+                    enum:
+                    - Service
+                    - Ingress
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - kind
+                - name
+                - namespace
+                - uid
+                type: object
+            required:
+            - clusterUid
+            - object
+            type: object
+          status:
+            nullable: true
+            properties:
+              addresses:
+                description: >-
+                  Addresses from the object's status. They say where to look, never what may be
+                  deleted.
+                items:
+                  type: string
+                type: array
+              current:
+                description: The load balancer that the object wants now.
+                nullable: true
+                properties:
+                  controller:
+                    type: string
+                  details:
+                    additionalProperties:
+                      type: string
+                    type: object
+                required:
+                - controller
+                type: object
+              drainingSince:
+                description: When the controller's grace began.
+                format: date-time
+                nullable: true
+                type: string
+              home:
+                description: Where the resources are. Unset while no provider can answer for the object.
+                nullable: true
+                properties:
+                  provider:
+                    type: string
+                  scope:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      The account, region, network and names under which a cluster's resources are
+                      made.
+                    type: object
+                required:
+                - provider
+                - scope
+                type: object
+              identities:
+                description: Every load balancer that the object has asked for.
+                items:
+                  description: >-
+                    One load balancer that an object asks for, in as much detail as it takes to
+                    find it again.
+                  properties:
+                    controller:
+                      type: string
+                    details:
+                      additionalProperties:
+                        type: string
+                      type: object
+                  required:
+                  - controller
+                  type: object
+                type: array
+              leftovers:
+                description: What the last successful read found that the object no longer wants.
+                items:
+                  properties:
+                    blockedBy:
+                      description: Why repair would not delete it.
+                      nullable: true
+                      type: string
+                    evidence:
+                      type: string
+                    id:
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - evidence
+                  - id
+                  - kind
+                  type: object
+                type: array
+              phase:
+                enum:
+                - Live
+                - Draining
+                - Leaked
+                - Repairing
+                - Unknown
+                - Released
+                - Abandoned
+                type: string
+              provisioned:
+                default: false
+                description: >-
+                  Whether the object's status showed an address when it last wanted a load
+                  balancer.
+                type: boolean
+              readRetry:
+                description: Set while the provider cannot answer.
+                nullable: true
+                properties:
+                  attempts:
+                    format: int32
+                    type: integer
+                  cause:
+                    nullable: true
+                    type: string
+                  lastAttempt:
+                    format: date-time
+                    type: string
+                  notBefore:
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastAttempt
+                - notBefore
+                type: object
+              release:
+                nullable: true
+                properties:
+                  by:
+                    type: string
+                  reason:
+                    type: string
+                required:
+                - by
+                - reason
+                type: object
+              repairRetry:
+                nullable: true
+                properties:
+                  attempts:
+                    format: int32
+                    type: integer
+                  cause:
+                    nullable: true
+                    type: string
+                  lastAttempt:
+                    format: date-time
+                    type: string
+                  notBefore:
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastAttempt
+                - notBefore
+                type: object
+              resources:
+                description: Every resource seen for the object.
+                items:
+                  properties:
+                    anchored:
+                      description: It was tied to the object's UID, or seen while the object wanted it.
+                      type: boolean
+                    id:
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - anchored
+                  - id
+                  - kind
+                  type: object
+                type: array
+            required:
+            - phase
+            type: object
+        required:
+        - spec
+        title: Footprint
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+rules:
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [get, list, watch]
+  # Finalizers are written through the status subresource, which cannot change a spec.
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [ingressclassparams]
+    verbs: [get]
+  - apiGroups: [cloudhold.dev]
+    resources: [footprints]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cloudhold
+subjects:
+  - kind: ServiceAccount
+    name: cloudhold
+    namespace: cloudhold-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+rules:
+  # RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cloudhold-tls]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cloudhold]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: cloudhold
+subjects:
+  - kind: ServiceAccount
+    name: cloudhold
+    namespace: cloudhold-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+spec:
+  selector:
+    app.kubernetes.io/name: cloudhold
+    app.kubernetes.io/component: guard
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: admin
+      port: 8080
+      targetPort: admin
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  namespace: cloudhold-system
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: cloudhold
+      app.kubernetes.io/component: guard
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: cloudhold
+        app.kubernetes.io/component: guard
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      serviceAccountName: cloudhold
+      priorityClassName: cloudhold
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: cloudhold
+              app.kubernetes.io/component: guard
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: cloudhold
+              app.kubernetes.io/component: guard
+      containers:
+        -
+          name: cloudhold
+          image: "localhost/cloudhold:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              cpu: "1"
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          args: [run]
+          # Settings and credentials can be given without editing this file.
+          envFrom:
+            - configMapRef:
+                name: cloudhold-settings
+                optional: true
+            - secretRef:
+                name: cloudhold-credentials
+                optional: true
+          env:
+            - name: CLOUDHOLD_INSTALL_NAMESPACE
+              value: "cloudhold-system"
+            - name: CLOUDHOLD_LISTEN
+              value: "10250"
+            - name: CLOUDHOLD_ADMIN_LISTEN
+              value: "8080"
+          ports:
+            - name: webhook
+              containerPort: 10250
+            - name: admin
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: admin
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: admin
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  annotations:
+    # Or AKS would exempt kube-system.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: services.cloudhold.dev
+    admissionReviewVersions: [v1]
+    # cloudhold fills in caBundle.
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /mutate
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services, services/status]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: could-have-a-load-balancer
+        expression: >-
+          [object, oldObject].exists(o, o != null && (
+            o.?spec.?type.orValue('') == 'LoadBalancer' ||
+            'cloudhold.dev/cleanup' in o.metadata.?finalizers.orValue([]) ||
+            ['cloudhold.dev/previous', 'cloudhold.dev/released', 'service.beta.kubernetes.io/aws-load-balancer-type']
+              .exists(key, key in o.metadata.?annotations.orValue({}))))
+  - name: ingresses.cloudhold.dev
+    admissionReviewVersions: [v1]
+    # cloudhold fills in caBundle.
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /mutate
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingresses, ingresses/status]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
