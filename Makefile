@@ -1,0 +1,62 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: test lint test-unit test-api test-pods demo generate build static-binary deploy
+
+CARGO_TARGET_DIR ?= $(CURDIR)/target
+export CARGO_TARGET_DIR
+export CLOUDHOLD_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cloudhold/tools
+export CLOUDHOLD_TEST_BINARY ?= $(CARGO_TARGET_DIR)/debug/cloudhold
+
+# The Kubernetes releases that the API-server tests run on.
+KUBERNETES ?= 1.34 1.30
+# The tests mostly wait, so there are more workers than cores.
+WORKERS ?= 4
+PYTHON := $(CLOUDHOLD_TOOLS)/python/bin/python
+HOST := $(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
+fetch = @tests/tools.sh $(1) >/dev/null
+
+test: lint test-unit test-api
+
+lint:
+	$(call fetch,python shellcheck)
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	cd tests && $(PYTHON) -m ruff format --check . && $(PYTHON) -m ruff check . && $(PYTHON) -m mypy .
+	$(CLOUDHOLD_TOOLS)/shellcheck/bin/shellcheck .ci/run certs/*.sh manifests/*.sh tests/*.sh
+
+build:
+	cargo build --locked
+
+test-unit: build
+	$(call fetch,python helm promtool kubernetes-1.34)
+	cargo test --locked
+	cd tests && $(PYTHON) -m pytest --quiet --ignore api --ignore pods
+
+test-api: build
+	$(call fetch,python etcd helm kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
+	cd tests && for release in $(KUBERNETES); do \
+	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api $(PYTEST); \
+	done
+
+# As the Dockerfile builds it. Naming the target keeps the static flag away from build scripts and macros.
+static-binary:
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST)
+
+# Needs root.
+test-pods: static-binary
+	$(call fetch,python etcd helm kubernetes-1.25 kubernetes-1.34)
+	cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/$(HOST)/release/cloudhold \
+	  ./isolate.sh $(PYTHON) -m pytest pods $(PYTEST)
+
+demo: build
+	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)
+	@cd tests && exec $(PYTHON) -m lab.demo
+
+generate:
+	$(call fetch,helm)
+	CLOUDHOLD_GENERATE=1 cargo test --locked --lib generated
+	PATH=$(CLOUDHOLD_TOOLS)/helm/bin:$$PATH manifests/render.sh >manifests/install.yaml
+
+# Builds the image, pushes it to your registry and installs it in the current context.
+deploy:
+	@manifests/deploy.sh '$(IMAGE)'

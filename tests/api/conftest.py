@@ -1,0 +1,75 @@
+"""Each worker has one API server, which every test finds freshly installed and leaves empty."""
+
+import secrets
+
+import pytest
+
+from lab.aws.cloud import AwsCluster, Network
+from lab.aws.proxy import READ_ONLY, REPAIR, Proxy
+from lab.control_plane import ControlPlane, install, wipe
+from lab.guard import Guard
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    plane = ControlPlane(tmp_path_factory.mktemp("control-plane"))
+    yield plane
+    plane.stop()
+
+
+@pytest.fixture(scope="session")
+def admin(control_plane):
+    return control_plane.start()
+
+
+@pytest.fixture
+def kube(admin):
+    """An administrator, in a new namespace."""
+    install(admin)
+    name = f"team-{secrets.token_hex(2)}"
+    admin.create("namespaces", {"metadata": {"name": name}})
+    yield admin.within(name)
+    wipe(admin)
+
+
+@pytest.fixture
+def new_guard(kube, tmp_path):
+    """Makes a guard from its cloud's variables and its flags, and ends it after the test."""
+    guards = []
+
+    def make(env, *flags):
+        guards.append(Guard(kube, tmp_path, env, *flags))
+        return guards[-1]
+
+    yield make
+    for guard in guards:
+        guard.kill()
+    for log in (guard.log() for guard in guards):
+        print(log)
+        assert "panicked" not in log
+        assert "is forbidden" not in log, "the install file lacks a right"
+
+
+@pytest.fixture
+def aws(moto, kube, tmp_path):
+    """A cluster on AWS whose service controller has not started yet."""
+    moto.reset()
+    cluster = AwsCluster(Network(moto), kube, tmp_path)
+    cluster.register_node()
+    yield cluster
+    cluster.stop_controller()
+
+
+@pytest.fixture
+def proxy(moto):
+    server = Proxy(moto)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def aws_guard(aws, proxy, new_guard):
+    """Starts a guard that is told nothing about the cloud, with just the rights that its flags need."""
+    return lambda *flags: new_guard(
+        proxy.environment(REPAIR if "--repair" in flags else READ_ONLY), *flags
+    ).start()

@@ -1,0 +1,162 @@
+"""A small Kubernetes client, and kubectl for what users do with kubectl."""
+
+import http.client
+import json
+import ssl
+import subprocess
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from lab import tools
+from lab.process import run
+
+Json = dict[str, Any]
+
+FINALIZER = "cloudhold.dev/cleanup"
+SYSTEM = "cloudhold-system"
+
+# Each resource's API, and whether it is namespaced.
+_RESOURCES = {
+    "services": ("api/v1", True),
+    "pods": ("api/v1", True),
+    "secrets": ("api/v1", True),
+    "configmaps": ("api/v1", True),
+    "serviceaccounts": ("api/v1", True),
+    "events": ("api/v1", True),
+    "nodes": ("api/v1", False),
+    "namespaces": ("api/v1", False),
+    "deployments": ("apis/apps/v1", True),
+    "ingresses": ("apis/networking.k8s.io/v1", True),
+    "ingressclasses": ("apis/networking.k8s.io/v1", False),
+    "leases": ("apis/coordination.k8s.io/v1", True),
+    "footprints": ("apis/cloudhold.dev/v1alpha1", False),
+    "clusterroles": ("apis/rbac.authorization.k8s.io/v1", False),
+    "clusterrolebindings": ("apis/rbac.authorization.k8s.io/v1", False),
+    "customresourcedefinitions": ("apis/apiextensions.k8s.io/v1", False),
+    "mutatingwebhookconfigurations": ("apis/admissionregistration.k8s.io/v1", False),
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, body: str) -> None:
+        super().__init__(f"{status} {body}")
+        self.status = status
+
+
+class Kube:
+    def __init__(
+        self, server: str, ca_file: Path, token: str, folder: Path, namespace: str = "default"
+    ) -> None:
+        self.server, self.ca_file, self.token, self.namespace = server, ca_file, token, namespace
+        self.folder = folder
+        # The warnings of the latest request.
+        self.warnings: list[str] = []
+        self._tls = ssl.create_default_context(cafile=ca_file)
+        self.kubeconfig = folder / f"kubeconfig-{namespace}-{token[-8:]}"
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [
+                {"name": "lab", "cluster": {"server": server, "certificate-authority": str(ca_file)}}
+            ],
+            "users": [{"name": "lab", "user": {"token": token}}],
+            "contexts": [
+                {"name": "lab", "context": {"cluster": "lab", "user": "lab", "namespace": namespace}}
+            ],
+            "current-context": "lab",
+        }
+        self.kubeconfig.write_text(json.dumps(config))
+
+    def within(self, namespace: str) -> "Kube":
+        return Kube(self.server, self.ca_file, self.token, self.folder, namespace)
+
+    def as_service_account(self, namespace: str, name: str) -> "Kube":
+        path = self.within(namespace).path("serviceaccounts", name) + "/token"
+        token = self.request("POST", path, {"spec": {}})["status"]["token"]
+        return Kube(self.server, self.ca_file, token, self.folder, self.namespace)
+
+    def text(self, method: str, path: str, body: object = None) -> str:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
+        connection = http.client.HTTPSConnection(urlsplit(self.server).netloc, context=self._tls, timeout=30)
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        finally:
+            connection.close()
+        self.warnings = response.headers.get_all("Warning") or []
+        if response.status >= 300:
+            raise ApiError(response.status, text)
+        return text
+
+    def request(self, method: str, path: str, body: object = None) -> Json:
+        answer: Json = json.loads(self.text(method, path, body))
+        return answer
+
+    def path(self, resource: str, name: str = "", everywhere: bool = False) -> str:
+        api, namespaced = _RESOURCES[resource]
+        namespace = f"/namespaces/{self.namespace}" if namespaced and not everywhere else ""
+        return f"/{api}{namespace}/{resource}/{name}".rstrip("/")
+
+    def _unless_missing(self, method: str, path: str) -> Json | None:
+        try:
+            return self.request(method, path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def find(self, resource: str, name: str) -> Json | None:
+        return self._unless_missing("GET", self.path(resource, name))
+
+    def get(self, resource: str, name: str) -> Json:
+        return self.request("GET", self.path(resource, name))
+
+    def items(self, resource: str, everywhere: bool = False) -> list[Json]:
+        listing = self._unless_missing("GET", self.path(resource, everywhere=everywhere))
+        return listing["items"] if listing else []
+
+    def create(self, resource: str, body: Json, dry_run: bool = False) -> Json:
+        return self.request("POST", self.path(resource) + ("?dryRun=All" if dry_run else ""), body)
+
+    def patch(self, resource: str, name: str, body: Json) -> Json:
+        """`name` may end in `/status`."""
+        return self.request("PATCH", self.path(resource, name), body)
+
+    def delete(self, resource: str, name: str = "") -> None:
+        self._unless_missing("DELETE", self.path(resource, name))
+
+    def kubectl(
+        self, *arguments: str | Path, stdin: str = "", expect: int | None = 0
+    ) -> subprocess.CompletedProcess[str]:
+        program = tools.program(tools.KUBERNETES, "kubectl")
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'kubectl-cache'}"]
+        return run([program, *flags, *arguments], stdin=stdin, expect=expect)
+
+
+def service(name: str, annotations: Json | None = None, **spec: object) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, **({"annotations": annotations} if annotations else {})},
+        "spec": {"type": "LoadBalancer", "ports": [{"port": 80}], **spec},
+    }
+
+
+def ingress(name: str, annotations: Json | None = None, backend: str = "app", **spec: object) -> Json:
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"name": name, **({"annotations": annotations} if annotations else {})},
+        "spec": {"defaultBackend": {"service": {"name": backend, "port": {"number": 80}}}, **spec},
+    }
+
+
+def finalizers(item: Json) -> list[str]:
+    return list(item["metadata"].get("finalizers", []))
+
+
+def annotations(item: Json) -> dict[str, str]:
+    return dict(item["metadata"].get("annotations", {}))

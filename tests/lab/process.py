@@ -1,0 +1,109 @@
+"""Child processes that see none of the user's credentials and never outlive their parent."""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+Arguments = Sequence[str | Path]
+
+# Below the kernel's range for outgoing connections, in a slice for each process that asks.
+_PORTS = itertools.cycle(range(10000 + os.getpid() % 100 * 200, 10200 + os.getpid() % 100 * 200))
+
+
+def free_port() -> int:
+    for port in itertools.islice(_PORTS, 200):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+    raise RuntimeError("no free port")
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """No proxy, no profile, and no falling back to a cloud's metadata address."""
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": "/nonexistent",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "GCE_METADATA_HOST": "127.0.0.1:1",
+        **(extra or {}),
+    }
+
+
+def run(
+    arguments: Arguments, env: Mapping[str, str] | None = None, stdin: str = "", expect: int | None = 0
+) -> subprocess.CompletedProcess[str]:
+    """Runs to the end. `expect` is the exit code, or None for any."""
+    done = subprocess.run(
+        arguments, env=environment(env), input=stdin, capture_output=True, text=True, timeout=240, check=False
+    )
+    if expect is not None and done.returncode != expect:
+        command = " ".join(map(str, arguments))
+        raise AssertionError(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
+
+
+def eventually(check: Callable[[], T | None], what: str = "", seconds: float = 60) -> T:
+    """Returns the first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"timed out after {seconds} s waiting for {what or check}")
+        time.sleep(0.15)
+    return result
+
+
+def steadily(check: Callable[[], object], what: str, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if not check():
+            raise AssertionError(f"no longer true: {what}")
+        time.sleep(0.15)
+
+
+class Process:
+    def __init__(self, arguments: Arguments, log: Path, env: Mapping[str, str] | None = None) -> None:
+        self.log = log
+        with log.open("ab") as output:
+            self._child = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", *arguments],
+                env=environment(env),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, check: Callable[[], object], what: str, seconds: float = 120) -> None:
+        def alive_and_true() -> object:
+            if self._child.poll() is not None:
+                raise AssertionError(f"it ended while waiting for {what}:\n{self.output()[-3000:]}")
+            try:
+                return check()
+            except OSError:
+                return False
+
+        eventually(alive_and_true, what, seconds)
+
+    def send(self, number: int) -> None:
+        self._child.send_signal(number)
+
+    def stop(self, number: int = signal.SIGKILL) -> int:
+        self.send(number)
+        return self._child.wait(timeout=30)
