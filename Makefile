@@ -12,7 +12,6 @@ KUBERNETES ?= 1.34 1.30
 # The tests mostly wait, so there are more workers than cores.
 WORKERS ?= 4
 PYTHON := $(CLOUDHOLD_TOOLS)/python/bin/python
-HOST := $(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
 fetch = @tests/tools.sh $(1) >/dev/null
 
 test: lint test-unit test-api
@@ -38,14 +37,14 @@ test-api: build
 	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api $(PYTEST); \
 	done
 
-# As the Dockerfile builds it. Naming the target keeps the static flag away from build scripts and macros.
+# As the Dockerfile builds it.
 static-binary:
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST)
+	cargo rustc --locked --release --bin cloudhold -- -C target-feature=+crt-static
 
 # Needs root.
 test-pods: static-binary
 	$(call fetch,python etcd helm kubernetes-1.25 kubernetes-1.34)
-	cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/$(HOST)/release/cloudhold \
+	cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold \
 	  ./isolate.sh $(PYTHON) -m pytest pods $(PYTEST)
 
 demo: build

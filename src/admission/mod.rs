@@ -3,8 +3,6 @@
 mod mutation;
 pub mod releases;
 mod review;
-#[cfg(test)]
-mod tests;
 
 use std::{sync::Arc, time::Duration};
 

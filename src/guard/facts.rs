@@ -48,6 +48,7 @@ pub fn gather<'a>(
         home: home.unwrap_or_else(|| context.providers.home_for(reference.kind)),
         reading,
         fresh_from: basis.tracked.as_ref().map_or(fresh_from, |tracked| tracked.seen_at.max(fresh_from)),
+        edit_not_before: Timestamp::MIN,
         policy: policy(context, reference, record),
     }
 }

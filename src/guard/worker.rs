@@ -17,7 +17,7 @@ use crate::{
     context::Context,
     footprint::{Footprint, Record},
     kinds::ObjectRef,
-    plan::{self, Reading, Step},
+    plan::{self, Facts, Reading, Step},
     provider::{Answer, Found, Identity, Query, ResourceId, Unknown},
     repair::{Outcome, Survey},
     text,
@@ -25,6 +25,7 @@ use crate::{
 
 /// How old the details of a held object's leftovers may be. Reading them costs calls for each resource.
 const INSPECTION_AGE: Duration = Duration::from_secs(120);
+const EDIT_PAUSE: Duration = Duration::from_secs(5);
 const FIRST_WRITE_RETRY: Duration = Duration::from_millis(50);
 const MAX_WRITE_RETRY: Duration = Duration::from_secs(10);
 
@@ -37,6 +38,7 @@ pub struct Worker {
     wish: Option<Option<Identity>>,
     /// When the wish last changed, or repair last deleted something.
     fresh_from: Timestamp,
+    edit_not_before: Timestamp,
     /// Accepted deletes that no read has confirmed yet.
     deleting: Vec<ResourceId>,
 }
@@ -56,6 +58,7 @@ impl Worker {
             reading: None,
             wish: None,
             fresh_from: clock::now(),
+            edit_not_before: Timestamp::MIN,
             deleting: Vec::new(),
         }
     }
@@ -93,6 +96,7 @@ impl Worker {
     /// The next step, and the wish that it is for.
     fn decide(&self, basis: &Basis) -> (Step, Option<Option<Identity>>) {
         let facts = facts::gather(&self.context, &self.object, basis, self.reading.as_ref(), self.fresh_from);
+        let facts = Facts { edit_not_before: self.edit_not_before, ..facts };
         (plan::next(&facts), facts.object.map(|object| object.wants))
     }
 
@@ -121,18 +125,21 @@ impl Worker {
         Ok(Progress::Stepped)
     }
 
-    async fn write(&self, basis: &Basis, edit: Option<Edit<'_>>) -> Result<()> {
+    async fn write(&mut self, basis: &Basis, edit: Option<Edit<'_>>) -> Result<()> {
         let (Some(edit), Some(Tracked { subject, .. })) = (edit, &basis.tracked) else { return Ok(()) };
         let _turn = self.writes.acquire().await?;
-        let written = edit.apply(&self.context.cluster).await?;
-        match written {
+        let written = edit.apply(&self.context.cluster).await;
+        if written.as_ref().is_err_and(|error| !cluster::is_conflict(error)) {
+            self.edit_not_before = clock::now().plus(EDIT_PAUSE);
+        }
+        match written? {
             Some(written) => self.context.view.put_own_write(subject, written),
             None => self.context.view.remove_object(&self.object),
         }
         Ok(())
     }
 
-    async fn let_go(&self, basis: &Basis) -> Result<()> {
+    async fn let_go(&mut self, basis: &Basis) -> Result<()> {
         let marked = basis.tracked.as_ref().filter(|tracked| tracked.subject.carries_our_marks());
         self.write(basis, marked.map(|tracked| Edit::of(&tracked.subject).unguard())).await?;
         if let Some(footprint) = &basis.footprint {

@@ -39,7 +39,9 @@ fn confirming_time(record: &Record, reading: &Reading, facts: &Facts) -> Option<
 
 /// When the next read is due, and what it must be like.
 pub fn next_read(record: &Record, facts: &Facts) -> (Timestamp, Step) {
-    let inspect = facts.is_past_grace(record) || facts.object.is_none() || record.release.is_some();
+    // Inspection costs calls only where there are leftovers, which during an ordinary deletion there are.
+    let is_ordinary_deletion = record.is_hold() && facts.object.is_some() && !facts.is_past_grace(record);
+    let inspect = !is_ordinary_deletion;
     let (due, not_before) = if record.current.is_some() && record.leftovers.is_empty() {
         while_live(record, facts)
     } else {
@@ -68,7 +70,7 @@ fn while_live(record: &Record, facts: &Facts) -> (Timestamp, Timestamp) {
 fn while_draining(record: &Record, facts: &Facts, inspect: bool) -> (Timestamp, Timestamp) {
     let grace_end = facts.grace_end(record).unwrap_or(facts.now);
     let controller_at_work = facts.object.as_ref().is_some_and(|object| object.has_controller_finalizer);
-    if record.current.is_none() && controller_at_work && !inspect {
+    if controller_at_work && !inspect {
         return (grace_end, grace_end);
     }
     let Some(last) = facts.reading_for(record) else { return (facts.now, facts.fresh_from) };
@@ -81,13 +83,13 @@ fn while_draining(record: &Record, facts: &Facts, inspect: bool) -> (Timestamp, 
     let age = facts.now.elapsed_since(record.draining_since.unwrap_or(facts.now));
     let longest = if record.is_hold() { facts.policy.pace.poll } else { facts.policy.refresh };
     let (due, not_before) = poll(last.started_at, (age / 4).max(MIN_POLL).min(longest), facts);
-    match (last.inspected, inspect) {
-        (true, _) => (due.max(last.finished_at), not_before),
-        (false, true) if record.is_hold() || record.current.is_some() => {
-            (facts.now, grace_end.min(facts.now))
-        }
-        (false, true) => (due, not_before),
-        (false, false) => (due.min(grace_end), not_before),
+    let due = due.max(last.finished_at);
+    if facts.now < grace_end {
+        (due.min(grace_end), not_before)
+    } else if last.started_at < grace_end || !last.inspected {
+        (facts.now, grace_end)
+    } else {
+        (due, not_before)
     }
 }
 

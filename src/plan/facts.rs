@@ -24,6 +24,8 @@ pub struct Facts<'a> {
     pub reading: Option<&'a Reading>,
     /// The last time that anything happened which an older read could not reflect.
     pub fresh_from: Timestamp,
+    /// Set after a write to the object has failed.
+    pub edit_not_before: Timestamp,
     pub policy: Policy,
 }
 

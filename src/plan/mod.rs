@@ -47,7 +47,8 @@ pub enum Step {
 pub fn next(facts: &Facts) -> Step {
     let Some(stored) = facts.record else { return first_step(facts) };
     let object = facts.object.as_ref();
-    if object.is_some_and(|object| object.opted_out && object.wants.is_some()) {
+    if object.is_some_and(|object| object.opted_out && object.wants.is_some()) && stored.leftovers.is_empty()
+    {
         return Step::LetGo;
     }
 
@@ -58,30 +59,26 @@ pub fn next(facts: &Facts) -> Step {
     if record != *stored {
         return Step::Record(record);
     }
-    if let Some(step) = object.and_then(|object| mark(object, &record, facts)) {
-        return step;
-    }
 
-    let withdrawal = object.and_then(|object| withdrawal(object, &record, facts));
-    if let Some((_, withdrawal)) = withdrawal.filter(|(time, _)| *time <= facts.now) {
-        return Step::Withdraw(withdrawal.clone());
-    }
-
-    let (read_at, read) = confirm::next_read(&record, facts);
-    let repair_at = repair_time(&record, facts);
-    if repair_at.is_some_and(|time| time <= facts.now) {
+    // An object that cannot be written to must not keep the cloud from being read and repaired.
+    let edit = object.and_then(|object| edit(object, &record, facts));
+    let edit = edit.map(|(time, step)| (time.max(facts.edit_not_before), step));
+    let repair = repair_time(&record, facts).map(|time| {
         let retry = backoff::repair(record.repair_retry.as_ref(), facts);
-        return Step::Repair(Record { repair_retry: Some(retry), ..record });
+        (time, Step::Repair(Record { repair_retry: Some(retry), ..record.clone() }))
+    });
+    let mut wake_at = record::release_time(&record, facts).unwrap_or(Timestamp::MAX);
+    for (time, step) in [edit, repair, Some(confirm::next_read(&record, facts))].into_iter().flatten() {
+        if time <= facts.now {
+            return step;
+        }
+        wake_at = wake_at.min(time);
     }
-    if read_at <= facts.now {
-        return read;
-    }
-    Step::Wait(
-        [repair_at, withdrawal.map(|(time, _)| time), record::release_time(&record, facts)]
-            .into_iter()
-            .flatten()
-            .fold(read_at, Ord::min),
-    )
+    Step::Wait(wake_at)
+}
+
+fn edit(object: &Object, record: &Record, facts: &Facts) -> Option<(Timestamp, Step)> {
+    mark(object, record, facts).map(|step| (facts.now, step)).or_else(|| withdrawal(object, record, facts))
 }
 
 fn first_step(facts: &Facts) -> Step {
@@ -98,7 +95,7 @@ fn first_step(facts: &Facts) -> Step {
 
 /// The write, if any, that brings the object in line with its record.
 fn mark(object: &Object, record: &Record, facts: &Facts) -> Option<Step> {
-    if facts.policy.dry_run || record.release.is_some() {
+    if facts.policy.dry_run || object.opted_out || record.release.is_some() {
         return object.marked.then_some(Step::Unguard);
     }
     let has_resources = record.current.is_some() || !record.leftovers.is_empty();
@@ -111,13 +108,11 @@ fn mark(object: &Object, record: &Record, facts: &Facts) -> Option<Step> {
 }
 
 /// Only our own finalizer gives us the right to edit the object.
-fn withdrawal<'a>(object: &'a Object, record: &Record, facts: &Facts) -> Option<(Timestamp, &'a Withdrawal)> {
+fn withdrawal(object: &Object, record: &Record, facts: &Facts) -> Option<(Timestamp, Step)> {
     let withdrawal = object.withdrawal.as_ref().filter(|_| object.guarded && object.deleted_at.is_some())?;
     let may_be_hidden = withdrawal.waits_for_settling && !record.provisioned && record.leftovers.is_empty();
-    Some((
-        if may_be_hidden { facts.fresh_from.plus(facts.policy.pace.settle) } else { facts.now },
-        withdrawal,
-    ))
+    let time = if may_be_hidden { facts.fresh_from.plus(facts.policy.pace.settle) } else { facts.now };
+    Some((time, Step::Withdraw(withdrawal.clone())))
 }
 
 fn repair_time(record: &Record, facts: &Facts) -> Option<Timestamp> {

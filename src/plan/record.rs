@@ -113,6 +113,15 @@ pub fn record_sightings(record: &mut Record, findings: &[Finding]) {
             .then(|| Sighting { resource: finding.resource.clone(), anchored })
     };
     record.note_sightings(&Vec::from_iter(findings.iter().filter_map(sighting)));
+    // Once others have taken over what only a name tied to the object, having seen it earlier proves nothing.
+    for sighting in &mut record.resources {
+        let is_taken_over = |finding: &Finding| {
+            finding.resource == sighting.resource
+                && finding.proof == Proof::Name
+                && matches!(finding.standing, Standing::Spared(_))
+        };
+        sighting.anchored &= !findings.iter().any(is_taken_over);
+    }
     trim(&mut record.resources, MAX_SIGHTINGS, |sighting| {
         findings.iter().any(|finding| finding.resource == sighting.resource)
     });
@@ -149,7 +158,9 @@ fn phase(record: &Record, facts: &Facts) -> Phase {
         None if remains || unknown => Phase::Abandoned,
         Some(_) if unknown => Phase::Unknown,
         Some(object) if remains && facts.is_past_grace(record) => match facts.reading_for(record) {
-            Some(reading) if reading.inspected => overdue_phase(record, object, reading, facts),
+            Some(reading) if reading.inspected && Some(reading.started_at) >= facts.grace_end(record) => {
+                overdue_phase(record, object, reading, facts)
+            }
             _ if matches!(record.phase, Phase::Leaked | Phase::Repairing) => record.phase,
             _ => Phase::Draining,
         },
@@ -160,7 +171,7 @@ fn phase(record: &Record, facts: &Facts) -> Phase {
 
 fn overdue_phase(record: &Record, object: &Object, reading: &Reading, facts: &Facts) -> Phase {
     let findings = reading.answer.findings();
-    let mode = Mode::Unattended { asks_for_load_balancer: object.asks_for_load_balancer };
+    let mode = Mode::unattended(record, object.asks_for_load_balancer);
     let case = Case { findings, record, mode };
     let can_repair =
         facts.policy.repair && findings.iter().any(|finding| case.judge(finding) == Verdict::Delete);

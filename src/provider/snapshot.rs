@@ -15,7 +15,19 @@ pub struct Snapshot<T> {
     pub value: Arc<T>,
 }
 
-type Latest<T> = tokio::sync::Mutex<Option<(Timestamp, Result<Arc<T>, Unknown>)>>;
+struct Listing<T> {
+    started_at: Timestamp,
+    finished_at: Timestamp,
+    result: Result<Arc<T>, Unknown>,
+}
+
+impl<T> Listing<T> {
+    fn serves(&self, not_before: Timestamp, asked_at: Timestamp) -> bool {
+        self.started_at >= not_before && (self.result.is_ok() || asked_at <= self.finished_at.plus(MIN_GAP))
+    }
+}
+
+type Latest<T> = tokio::sync::Mutex<Option<Arc<Listing<T>>>>;
 
 pub struct Snapshots<T>(parking_lot::Mutex<HashMap<Scope, Arc<Latest<T>>>>);
 
@@ -26,24 +38,26 @@ impl<T> Default for Snapshots<T> {
 }
 
 impl<T> Snapshots<T> {
-    /// A failure is shared too, or every waiting object would try again in turn.
+    /// A failure is shared for a moment too, or every waiting object would try again in turn.
     pub async fn get(
         &self,
         scope: &Scope,
         not_before: Timestamp,
         list: impl Future<Output = Result<T, Unknown>>,
     ) -> Result<Snapshot<T>, Unknown> {
+        let asked_at = clock::now();
         let latest = self.0.lock().entry(scope.clone()).or_default().clone();
         let mut latest = latest.lock().await;
-        let (started_at, result) = match &*latest {
-            Some(fresh) if fresh.0 >= not_before => fresh.clone(),
+        let listing = match &*latest {
+            Some(fresh) if fresh.serves(not_before, asked_at) => fresh.clone(),
             stale => {
-                let earliest = stale.as_ref().map_or(not_before, |stale| stale.0.plus(MIN_GAP));
+                let earliest = stale.as_ref().map_or(not_before, |stale| stale.started_at.plus(MIN_GAP));
                 clock::sleep_until(earliest).await;
-                latest.insert((clock::now(), list.await.map(Arc::new))).clone()
+                let (started_at, result) = (clock::now(), list.await.map(Arc::new));
+                latest.insert(Arc::new(Listing { started_at, finished_at: clock::now(), result })).clone()
             }
         };
-        result.map(|value| Snapshot { started_at, value })
+        listing.result.clone().map(|value| Snapshot { started_at: listing.started_at, value })
     }
 }
 
@@ -52,6 +66,15 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_failure_does_not_stand_in_for_later_reads() {
+        let (snapshots, scope) = (Snapshots::default(), Scope::default());
+        let read = |result| snapshots.get(&scope, Timestamp::MIN, std::future::ready(result));
+        assert!(read(Err(Unknown::new("throttled"))).await.is_err());
+        tokio::time::sleep(MIN_GAP * 2).await;
+        assert!(read(Ok(())).await.is_ok());
+    }
 
     #[tokio::test]
     async fn a_thousand_readers_share_one_listing_and_a_later_one_gets_its_own() {

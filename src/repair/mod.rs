@@ -82,7 +82,7 @@ impl<'a> Survey<'a> {
 
     pub fn unattended(&self) -> Mode {
         let asks = self.claimants.subject.as_ref().is_some_and(Subject::asks_for_load_balancer);
-        Mode::Unattended { asks_for_load_balancer: asks || self.record.current.is_some() }
+        Mode::unattended(&self.record, asks)
     }
 
     pub fn verdicts(&self, mode: Mode) -> Vec<(&Finding, Verdict)> {

@@ -14,6 +14,12 @@ pub enum Mode {
     },
 }
 
+impl Mode {
+    pub fn unattended(record: &Record, asks_anyone: bool) -> Self {
+        Self::Unattended { asks_for_load_balancer: asks_anyone || record.current.is_some() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Delete,

@@ -46,7 +46,7 @@ def new_guard(kube, tmp_path):
         guard.kill()
     for log in (guard.log() for guard in guards):
         print(log)
-        assert "panicked" not in log
+        assert "panicked" not in log and "fatal runtime error" not in log
         assert "is forbidden" not in log, "the install file lacks a right"
 
 

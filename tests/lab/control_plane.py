@@ -141,6 +141,14 @@ def wipe(admin: Kube) -> None:
     """Removes what a test left, so that the next can use the same API server."""
     for configuration in admin.items("mutatingwebhookconfigurations"):
         admin.delete("mutatingwebhookconfigurations", configuration["metadata"]["name"])
+    wipe_objects(admin)
+    for resource in ("footprints", "ingressclasses", "nodes"):
+        admin.delete(resource)
+    for resource in ("configmaps", "secrets", "leases"):
+        admin.within(SYSTEM).delete(resource)
+
+
+def wipe_objects(admin: Kube) -> None:
     for resource in ("services", "ingresses"):
         for item in admin.items(resource, everywhere=True):
             name, namespace = item["metadata"]["name"], item["metadata"]["namespace"]
@@ -152,7 +160,3 @@ def wipe(admin: Kube) -> None:
                 if within.find(resource, name):
                     with contextlib.suppress(ApiError):
                         within.patch(resource, f"{name}/status", {"metadata": {"finalizers": None}})
-    for resource in ("footprints", "ingressclasses", "nodes"):
-        admin.delete(resource)
-    for resource in ("configmaps", "secrets", "leases"):
-        admin.within(SYSTEM).delete(resource)

@@ -44,7 +44,7 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Runs to the end. `expect` is the exit code, or None for any."""
     done = subprocess.run(
-        arguments, env=environment(env), input=stdin, capture_output=True, text=True, timeout=240, check=False
+        arguments, env=environment(env), input=stdin, capture_output=True, text=True, timeout=150, check=False
     )
     if expect is not None and done.returncode != expect:
         command = " ".join(map(str, arguments))

@@ -24,6 +24,10 @@ rules:
   - apiGroups: ["", networking.k8s.io]
     resources: [services/status, ingresses/status]
     verbs: [patch]
+  # An object whose namespace was finalized by force can be freed only once that exists again.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create, delete]
   - apiGroups: [apps]
     resources: [deployments/scale]
     resourceNames: [cloudhold]

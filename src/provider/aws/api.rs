@@ -96,13 +96,7 @@ pub struct Failure {
 
 impl Failure {
     fn is_not_found(&self) -> bool {
-        let codes = [
-            "LoadBalancerNotFound",
-            "TargetGroupNotFound",
-            "InvalidGroup.NotFound",
-            "InvalidPermission.NotFound",
-        ];
-        codes.contains(&self.code.as_str())
+        matches!(&*self.code, "LoadBalancerNotFound" | "TargetGroupNotFound")
     }
 }
 
@@ -153,7 +147,7 @@ impl Api<'_> {
             *used.lock() = Some(signed_in.credentials);
             request.map_err(|error| Unknown::because(&format!("{label}: cannot make the request"), &*error))
         };
-        let reply = self.session.client(call.service).send(&label, request).await?;
+        let reply = self.session.client(call.service).send(&label, Box::pin(request)).await?;
         if !reply.status.is_success() {
             let credentials = used.into_inner();
             let secrets = credentials

@@ -22,12 +22,11 @@ const GROUP: &str = "alb.ingress.kubernetes.io/group.name";
 
 const GROUP_FINALIZERS: [(&str, &str); 2] =
     [("group.ingress.k8s.aws/", LOAD_BALANCER_CONTROLLER), ("group.ingress.eks.amazonaws.com/", AUTO_MODE)];
-const FINALIZERS: [&str; 5] = [
-    service::CONTROLLER_FINALIZER,
-    "service.k8s.aws/resources",
-    "ingress.k8s.aws/resources",
-    "service.eks.amazonaws.com/resources",
-    "ingress.eks.amazonaws.com/resources",
+const STACK_FINALIZERS: [(&str, &str); 4] = [
+    ("service.k8s.aws/resources", LOAD_BALANCER_CONTROLLER),
+    ("ingress.k8s.aws/resources", LOAD_BALANCER_CONTROLLER),
+    ("service.eks.amazonaws.com/resources", AUTO_MODE),
+    ("ingress.eks.amazonaws.com/resources", AUTO_MODE),
 ];
 
 pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
@@ -106,19 +105,22 @@ pub fn is_group_name(name: &str) -> bool {
         && name.chars().all(|character| is_edge(character) || "-.".contains(character))
 }
 
-/// The groups that the controller's finalizers name.
+/// The stacks that the controllers' finalizers name.
 pub fn traces(subject: &Subject) -> Vec<Identity> {
-    let group = |finalizer: &str| {
+    subject.foreign_finalizers().filter_map(stack_of).collect()
+}
+
+fn stack_of(finalizer: &str) -> Option<Identity> {
+    let own = STACK_FINALIZERS.iter().find(|(name, _)| *name == finalizer);
+    own.map(|(_, controller)| Identity::new(controller)).or_else(|| {
         GROUP_FINALIZERS.iter().find_map(|(prefix, controller)| {
             Some(Identity::new(controller).with("group", Some(finalizer.strip_prefix(prefix)?)))
         })
-    };
-    subject.foreign_finalizers().filter_map(group).collect()
+    })
 }
 
 pub fn is_controller_finalizer(finalizer: &str) -> bool {
-    FINALIZERS.contains(&finalizer)
-        || GROUP_FINALIZERS.iter().any(|(prefix, _)| finalizer.starts_with(prefix))
+    finalizer == service::CONTROLLER_FINALIZER || stack_of(finalizer).is_some()
 }
 
 pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {

@@ -18,21 +18,26 @@ pub async fn delete(api: Api<'_>, finding: &Finding) -> Result<(), Unknown> {
         SECURITY_GROUP => Call::new(Service::Ec2, "DeleteSecurityGroup").with("GroupId", id),
         _ => revoke(Handle::deserialize(&finding.handle).map_err(|error| Unknown::because(id, &error))?),
     };
-    api.call_unless_missing::<IgnoredAny>(&call).await.map(drop)
+    // "Not found" is reported too: if the next read still lists the resource, someone must know why.
+    api.call::<IgnoredAny>(&call).await.map(drop)
 }
 
 /// One rule to a call: if any rule in a call is missing, AWS revokes none of them.
-fn revoke(Handle { group, protocol, ports, source }: Handle) -> Call {
-    let source_key = match &source {
-        group if group.starts_with("sg-") => "Groups.1.GroupId",
-        range if range.contains(':') => "Ipv6Ranges.1.CidrIpv6",
-        _ => "IpRanges.1.CidrIp",
+fn revoke(Handle { group, protocol, ports, source, description }: Handle) -> Call {
+    let (list, key) = match &source {
+        group if group.starts_with("sg-") => ("Groups", "GroupId"),
+        range if range.contains(':') => ("Ipv6Ranges", "CidrIpv6"),
+        _ => ("IpRanges", "CidrIp"),
     };
-    let call = Call::new(Service::Ec2, "RevokeSecurityGroupIngress")
-        .with("GroupId", group)
-        .with("IpPermissions.1.IpProtocol", protocol)
-        .with(format!("IpPermissions.1.{source_key}"), source);
-    ports.into_iter().fold(call, |call, (from, to)| {
-        call.with("IpPermissions.1.FromPort", from).with("IpPermissions.1.ToPort", to)
-    })
+    let (from, to) = ports.unwrap_or_default();
+    let fields = [
+        ("IpProtocol".to_owned(), protocol),
+        ("FromPort".to_owned(), from),
+        ("ToPort".to_owned(), to),
+        (format!("{list}.1.{key}"), source),
+        (format!("{list}.1.Description"), description),
+    ];
+    let call = Call::new(Service::Ec2, "RevokeSecurityGroupIngress").with("GroupId", group);
+    let fields = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    fields.fold(call, |call, (key, value)| call.with(format!("IpPermissions.1.{key}"), value))
 }

@@ -80,9 +80,7 @@ fn balancer(Tagged { item, tags }: &Tagged<wire::Balancer>, owner: &Owner) -> Op
     });
     // A controller that knows the cluster by another name must not make its load balancer look gone.
     let by_address = || {
-        let published =
-            owner.query.record.addresses.iter().any(|address| address.eq_ignore_ascii_case(&item.dns_name));
-        (published && owner.is_named_in(tags)).then(|| {
+        (owner.has_published(&item.dns_name) && owner.is_named_in(tags)).then(|| {
             unproven(
                 &resource,
                 "its address was the object's, but it is tagged for another cluster name",
@@ -100,12 +98,26 @@ fn target_group(
     balancers: &[Finding],
 ) -> Option<Finding> {
     let resource = ResourceId::new(TARGET_GROUP, &item.target_group_arn);
+    // Older service controllers tagged their target groups late, or not at all.
+    let untagged = || {
+        let is_in =
+            |own: &Finding| own.proof == Proof::Uid && item.load_balancer_arns.contains(&own.resource.id);
+        let name = item.target_group_arn.split('/').nth(1).unwrap_or_default();
+        (name.starts_with(&owner.name_prefix()) && !names_an_owner(tags) && balancers.iter().any(is_in)).then(
+            || {
+                unproven(
+                    &resource,
+                    "in the object's load balancer and named like its own, but not tagged",
+                    owner,
+                )
+            },
+        )
+    };
     let mut finding = (owner.by_service_tag(&resource, tags))
         .or_else(|| owner.by_stack_tags(&resource, tags, true))
+        .or_else(untagged)
         .or_else(|| on_record(&resource, tags, owner))?;
-    let exists =
-        |arn: &&String| inventory.balancers.iter().any(|other| other.item.load_balancer_arn == **arn);
-    for user in item.load_balancer_arns.iter().filter(exists).map(|arn| ResourceId::new(BALANCER, arn)) {
+    for user in inventory.balancers_of(item) {
         match balancers.iter().find(|balancer| balancer.resource == user) {
             // The member's own target group holds it, although the load balancer that it is in does not.
             Some(shared) if matches!(shared.standing, Standing::Spared(_)) && is_members_own(tags, owner) => {

@@ -10,6 +10,8 @@ use super::{
     backends::{Backend, Surroundings, Whose},
     find::{self, BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP},
     inventory::{Inventory, read_tags},
+    owner::Owner,
+    rules::RULE,
     wire::{self, Tags, Wrapped},
 };
 use crate::{
@@ -39,6 +41,7 @@ pub struct Inspection<'a> {
     pub api: Api<'a>,
     pub scope: &'a Scope,
     pub inventory: &'a Inventory,
+    pub owner: &'a Owner<'a>,
     pub since: Timestamp,
 }
 
@@ -52,18 +55,19 @@ impl Inspector {
         inspection: &Inspection<'_>,
         findings: &mut [Finding],
     ) -> Result<(), Unknown> {
-        let Inspection { api, scope, inventory, since } = *inspection;
+        let Inspection { api, scope, inventory, since, .. } = *inspection;
         if !findings.iter().any(Finding::is_leftover) {
             return Ok(());
         }
         let read = Surroundings::read(api, &self.cluster, scope.require("vpc")?);
         let surroundings = self.surroundings.get(scope, since, read).await?.value;
-        let mut backends_of = HashMap::new();
+        let (mut backends_of, mut needed_rules) = (HashMap::new(), Vec::new());
         for finding in findings.iter_mut().filter(|finding| finding.is_leftover()) {
             match &*finding.resource.kind {
                 SECURITY_GROUP => {
                     if let Some(interface) = surroundings.user_of(&finding.resource.id) {
                         finding.spare(format!("network interface {interface} uses it"));
+                        needed_rules.extend(finding.used_by.iter().filter(|user| user.kind == RULE).cloned());
                     }
                 }
                 CLASSIC | BALANCER | TARGET_GROUP => {
@@ -77,7 +81,10 @@ impl Inspector {
         order_frontends(findings, &backends_of);
         for finding in findings {
             if let Some(details) = backends_of.get(&finding.resource) {
-                judge_backends(finding, &details.backends, &surroundings);
+                judge_backends(finding, &details.backends, &surroundings, is_published(finding, inspection));
+            }
+            if needed_rules.contains(&finding.resource) {
+                finding.spare("a machine in the security group that it admits needs it");
             }
         }
         Ok(())
@@ -171,13 +178,29 @@ fn order_frontends(findings: &mut [Finding], details: &HashMap<ResourceId, Arc<D
     }
 }
 
-fn judge_backends(finding: &mut Finding, backends: &[Backend], surroundings: &Surroundings) {
+/// Whether the object's status gave the address of this load balancer, or of one that this is part of.
+fn is_published(finding: &Finding, Inspection { inventory, owner, .. }: &Inspection) -> bool {
+    let mut published =
+        inventory.balancers.iter().filter(|balancer| owner.has_published(&balancer.item.dns_name));
+    published.any(|balancer| {
+        finding
+            .used_by
+            .iter()
+            .chain([&finding.resource])
+            .any(|part| part.id == balancer.item.load_balancer_arn)
+    })
+}
+
+fn judge_backends(finding: &mut Finding, backends: &[Backend], surroundings: &Surroundings, published: bool) {
     let first = |whose| backends.iter().find(|backend| surroundings.whose(backend) == whose);
     if let Some(Backend { id, .. }) = first(Whose::Foreign).or(first(Whose::Unclear)) {
         let reason = format!("it sends traffic to {id}, which is not known to be in this cluster");
-        // With no UID and none of our backends, it is a namesake in another cluster of the same name.
-        let is_namesake =
-            finding.proof == Proof::Name && first(Whose::Foreign).is_some() && first(Whose::Ours).is_none();
-        if is_namesake { finding.spare(reason) } else { finding.obstruct(reason) }
+        // With nothing but its name pointing here, it is a namesake in another cluster of the same name.
+        let only_foreign = first(Whose::Foreign).is_some() && first(Whose::Ours).is_none();
+        if only_foreign && finding.proof == Proof::Name && !published {
+            finding.spare(reason);
+        } else {
+            finding.obstruct(reason);
+        }
     }
 }

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use super::{
     Place,
     api::{Api, Call, Service},
+    find::BALANCER,
     wire::{self, Tags, Wrapped},
 };
 use crate::{
     clock::{self, TimeMath},
-    provider::Unknown,
+    provider::{ResourceId, Unknown},
 };
 
 const TAG_BATCH: usize = 20;
@@ -33,6 +34,13 @@ pub struct Tagged<T> {
 }
 
 impl Inventory {
+    /// A target group can still list a load balancer that is gone.
+    pub fn balancers_of<'a>(&'a self, group: &'a wire::TargetGroup) -> impl Iterator<Item = ResourceId> + 'a {
+        let exists =
+            |arn: &&String| self.balancers.iter().any(|balancer| balancer.item.load_balancer_arn == **arn);
+        group.load_balancer_arns.iter().filter(exists).map(|arn| ResourceId::new(BALANCER, arn))
+    }
+
     pub fn tags_of(&self, arn: &str) -> Option<&Tags> {
         let balancers = self.balancers.iter().map(|tagged| (&tagged.item.load_balancer_arn, &tagged.tags));
         let groups = self.target_groups.iter().map(|tagged| (&tagged.item.target_group_arn, &tagged.tags));

@@ -177,8 +177,13 @@ impl Provider for Aws {
         let owner = owner::Owner::new(&self.flags, place.cluster, query);
         let mut findings = find::findings(&snapshot.value, &owner);
         if let Some(since) = query.inspect_since {
-            let inspection =
-                inspect::Inspection { api, scope: query.scope, inventory: &snapshot.value, since };
+            let inspection = inspect::Inspection {
+                api,
+                scope: query.scope,
+                inventory: &snapshot.value,
+                owner: &owner,
+                since,
+            };
             self.inspector.inspect(&inspection, &mut findings).await?;
         }
         Ok(Found { started_at: snapshot.started_at, findings })

@@ -71,12 +71,12 @@ impl<'a> Owner<'a> {
         self.query.record.resources.iter().any(|sighting| sighting.resource == *resource)
     }
 
-    pub fn cluster_tag_key(&self) -> String {
-        format!("kubernetes.io/cluster/{}", self.cluster)
+    pub fn has_published(&self, host: &str) -> bool {
+        self.query.record.addresses.iter().any(|address| address.eq_ignore_ascii_case(host))
     }
 
     pub fn has_cluster_tag(&self, tags: &Tags) -> bool {
-        tags.get(&self.cluster_tag_key()) == Some("owned")
+        tags.get(&format!("kubernetes.io/cluster/{}", self.cluster)) == Some("owned")
             || tags.get("KubernetesCluster") == Some(self.cluster)
     }
 
@@ -147,6 +147,13 @@ impl<'a> Owner<'a> {
             return part
                 .is_none_or(|part| self.query.subject.is_some_and(|own| could_own(own, part)))
                 .then_some(finding);
+        }
+        // The controller keeps serving an Ingress whose class was deleted, and keeps its finalizer on it.
+        let asking = self.query.subject.filter(|own| own.asks_for_load_balancer());
+        if asking.is_some_and(|own| claim::traces(own).iter().any(|trace| asks_for_stack(trace, &self.path)))
+        {
+            finding
+                .obstruct("its controller has not let go of the living object, so it may still be serving");
         }
         let members: Vec<_> = self.neighbours_with(asks_for_stack).collect();
         match (members.first(), part) {

@@ -24,6 +24,7 @@ pub struct Handle {
     pub protocol: String,
     pub ports: Option<(String, String)>,
     pub source: String,
+    pub description: String,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +42,7 @@ impl Rule<'_> {
             protocol: self.permission.ip_protocol.clone(),
             ports: self.permission.from_port.clone().zip(self.permission.to_port.clone()).filter(|_| !all),
             source: self.source.id.clone(),
+            description: self.source.description.clone(),
         };
         let traffic = match &handle.ports {
             None if all => "all".to_owned(),
@@ -65,21 +67,23 @@ fn ingress_rules(group: &wire::SecurityGroup) -> impl Iterator<Item = Rule<'_>> 
 pub fn add_findings(found: &mut Vec<Finding>, inventory: &Inventory, owner: &Owner) {
     let mut rules = Vec::new();
     for own_group in found.iter_mut().filter(|finding| finding.resource.kind == SECURITY_GROUP) {
-        rules.extend(rules_from(own_group, inventory, owner));
+        rules.extend(rules_from(own_group, inventory));
     }
     if let Some(name) = &owner.uid_name {
         let nlb = inventory.balancers.iter().find(|balancer| balancer.item.load_balancer_name == *name);
         let nlb = nlb.map(|nlb| ResourceId::new(BALANCER, &nlb.item.load_balancer_arn));
         for group in &inventory.security_groups {
-            rules.extend(nlb_rules(group, name, nlb.as_ref(), owner));
+            rules.extend(nlb_rules(group, name, nlb.as_ref(), inventory, owner));
         }
     }
     found.extend(rules);
 }
 
 /// Rules in other groups that name the object's security group, and so keep it from being deleted.
-fn rules_from(own_group: &mut Finding, inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+fn rules_from(own_group: &mut Finding, inventory: &Inventory) -> Vec<Finding> {
     let id = own_group.resource.id.clone();
+    let is_classics = (inventory.security_groups.iter())
+        .any(|group| group.group_id == id && group.group_name.starts_with("k8s-elb-"));
     let balancers: Vec<_> =
         own_group.used_by.iter().filter(|user| matches!(&*user.kind, CLASSIC | BALANCER)).cloned().collect();
     let mut rules = Vec::new();
@@ -87,9 +91,8 @@ fn rules_from(own_group: &mut Finding, inventory: &Inventory, owner: &Owner) -> 
         let mut by_hand =
             group.ip_permissions_egress.iter().flat_map(|egress| &*egress.groups).any(|peer| peer.id == id);
         for rule in ingress_rules(group).filter(|rule| rule.source.id == id) {
-            let from_cloud_controller = rule.permission.ip_protocol == "-1"
-                && rule.source.description.is_empty()
-                && is_for_nodes(group, owner);
+            let from_cloud_controller =
+                is_classics && rule.permission.ip_protocol == "-1" && rule.source.description.is_empty();
             if from_cloud_controller || rule.source.description == TARGET_GROUP_BINDING {
                 let mut finding =
                     rule.finding(own_group.proof, "admits traffic from the object's security group");
@@ -108,15 +111,11 @@ fn rules_from(own_group: &mut Finding, inventory: &Inventory, owner: &Owner) -> 
     rules
 }
 
-/// The cloud controller manager opens the node group that has the cluster's tag, with either value.
-fn is_for_nodes(group: &wire::SecurityGroup, owner: &Owner) -> bool {
-    owner.has_cluster_tag(&group.tag_set) || group.tag_set.get(&owner.cluster_tag_key()).is_some()
-}
-
 fn nlb_rules(
     group: &wire::SecurityGroup,
     name: &str,
     nlb: Option<&ResourceId>,
+    inventory: &Inventory,
     owner: &Owner,
 ) -> Vec<Finding> {
     let is_own = |rule: &Rule, prefix| rule.source.description.strip_prefix(prefix) == Some(name);
@@ -124,7 +123,10 @@ fn nlb_rules(
     for rule in ingress_rules(group) {
         let finding = if is_own(&rule, CLIENT) || is_own(&rule, HEALTH) {
             let finding = rule.finding(Proof::Uid, "its description is derived from the object's UID");
-            Some(Finding { used_by: Vec::from_iter(nlb.cloned()), ..finding })
+            Some(Finding {
+                used_by: nlb.cloned().into_iter().chain(balancers_through(rule, inventory)).collect(),
+                ..finding
+            })
         } else if rule.source.description == MTU {
             mtu_rule(rule, name, owner)
         } else {
@@ -133,6 +135,16 @@ fn nlb_rules(
         rules.extend(finding.map(|finding| finding.wanted_if(owner.wants("nlb"))));
     }
     rules
+}
+
+/// The controller adds no rule for a port that is open already, whoever that was opened for. So a
+/// Service that took over a node port depends on the rule of the one before it.
+fn balancers_through(rule: Rule, inventory: &Inventory) -> Vec<ResourceId> {
+    let port = &rule.permission.from_port;
+    let groups = inventory.target_groups.iter().map(|group| &group.item);
+    let groups =
+        groups.filter(|group| port.is_some() && (group.port == *port || group.health_check_port == *port));
+    groups.flat_map(|group| inventory.balancers_of(group)).collect()
 }
 
 /// One rule serves every NLB with the same client range. It is the leftover of the last to go.

@@ -54,10 +54,9 @@ impl Session {
         if let Some(signed_in) = cached.as_ref().filter(|signed_in| now < signed_in.renew_at) {
             return Ok(signed_in.clone());
         }
-        let config = aws_config::defaults(BehaviorVersion::latest())
-            .region(Region::new(region.to_owned()))
-            .load()
-            .await;
+        let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
+        // Unboxed, this huge future would be part of every call's, and overflow the stack.
+        let config = Box::pin(loader.load()).await;
         let provider = config.credentials_provider().ok_or_else(|| Unknown::new("no AWS credentials"))?;
         let credentials = provider.provide_credentials().await.map_err(|error| match error {
             aws_credential_types::provider::error::CredentialsError::CredentialsNotLoaded(_) => Unknown::new(

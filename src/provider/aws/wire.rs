@@ -150,6 +150,8 @@ pub struct Balancer {
 #[serde(rename_all = "PascalCase")]
 pub struct TargetGroup {
     pub target_group_arn: String,
+    pub port: Option<String>,
+    pub health_check_port: Option<String>,
     pub vpc_id: Option<String>,
     #[serde(default)]
     pub load_balancer_arns: List<String>,

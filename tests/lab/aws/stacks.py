@@ -61,7 +61,7 @@ class Stack:
     def _tagged(self, resource: str) -> list[Json]:
         return tags({**self._tags, f"{self._prefix}/resource": resource})
 
-    def serve(self, item: Json, target: str = "") -> Resource:
+    def serve(self, item: Json, target: str = "", publish: bool = True) -> Resource:
         """Adds the object's target group, and publishes the address as its controller would."""
         namespace, name = item["metadata"]["namespace"], item["metadata"]["name"]
         backend = name if self._is_service else item["spec"]["defaultBackend"]["service"]["name"]
@@ -82,10 +82,10 @@ class Stack:
             Port=80 + len(self._listeners),
             DefaultActions=[{"Type": "forward", "TargetGroupArn": arn}],
         )["Listeners"][0]["ListenerArn"]
-        status = {"status": {"loadBalancer": {"ingress": [{"hostname": self.hostname}]}}}
-        self._cluster.admin.within(namespace).patch(
-            "services" if self._is_service else "ingresses", f"{name}/status", status
-        )
+        if publish and item["spec"].get("type") != "NodePort":
+            status = {"status": {"loadBalancer": {"ingress": [{"hostname": self.hostname}]}}}
+            resource = "services" if self._is_service else "ingresses"
+            self._cluster.admin.within(namespace).patch(resource, f"{name}/status", status)
         return ("target-group", arn)
 
     def stop_serving(self, target_group: Resource) -> None:

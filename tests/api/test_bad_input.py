@@ -1,0 +1,100 @@
+"""What a confused or broken client sends to the webhook."""
+
+import http.client
+import json
+import socket
+import ssl
+import time
+
+import pytest
+
+from lab.guard import ca_bundle, webhook_answers
+from lab.kube import service
+
+SERVICE = {"group": "", "version": "v1", "kind": "Service"}
+
+
+def review(**request):
+    request = {"uid": "1", "kind": SERVICE, "operation": "CREATE", "object": service("web"), **request}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+@pytest.fixture
+def guard(kube, aws_guard):
+    started = aws_guard()
+    yield started
+    assert webhook_answers(kube)
+
+
+@pytest.fixture
+def tls(kube, guard):
+    return ssl.create_default_context(cadata=ca_bundle(kube))
+
+
+def post(guard, tls, body, **headers):
+    connection = http.client.HTTPSConnection("127.0.0.1", guard.port, context=tls, timeout=10)
+    connection.request("POST", "/mutate", json.dumps(body) if isinstance(body, dict) else body, headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def test_what_is_no_review_is_refused_with_the_cause(guard, tls):
+    for body, cause in [
+        (b"", "EOF"),
+        (b"\xff\xfe not json", "not an AdmissionReview"),
+        (b"[" * 100_000, "not an AdmissionReview"),
+        ({**review(), "apiVersion": "admission.k8s.io/v9"}, "not admission.k8s.io/v9"),
+        ({**review(), "kind": "Pod\x1b[2J"}, "Pod\\u{1b}[2J"),
+        ({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}, "missing field `request`"),
+        ({**review(), "request": {"kind": SERVICE, "operation": "CREATE"}}, "missing field `uid`"),
+    ]:
+        status, text = post(guard, tls, body)
+        assert (status, cause in text) == (400, True), text
+    assert post(guard, tls, None, **{"Content-Length": str(17 << 20)}) == (
+        413,
+        "the body is over the limit of 16 MiB\n",
+    )
+    assert post(guard, tls, iter([b" " * (16 << 20), b" "]))[0] == 413
+
+
+def test_a_review_whose_object_cannot_be_understood_is_allowed_with_a_warning(guard, tls):
+    nested = "[" * 900 + "]" * 900
+    for request, cause in [
+        ({"kind": {"group": "apps", "version": "v1", "kind": "Deployment"}}, "unknown kind"),
+        ({"kind": {**SERVICE, "version": "v2"}}, "unknown kind"),
+        ({"object": None}, "has no object"),
+        ({"object": "text"}, "cannot be understood"),
+        ({"object": {"metadata": {}}}, "missing field `spec`"),
+        ({"object": service("web", type=7)}, "cannot be understood"),
+        ({"object": service("web", deep="NESTED")}, "recursion limit"),
+        ({"operation": "UPDATE"}, "has no oldObject"),
+    ]:
+        status, text = post(guard, tls, json.dumps(review(**request)).replace('"NESTED"', nested))
+        response = json.loads(text)["response"]
+        assert (status, response["uid"], response["allowed"], "patch" in response) == (200, "1", True, False)
+        assert cause in response["warnings"][0]
+
+
+def test_the_largest_legal_review_is_answered(guard, tls):
+    large = service("web")
+    large["metadata"]["managedFields"] = ["x" * (3 << 20)]
+    status, text = post(guard, tls, review(operation="UPDATE", object=large, oldObject=large))
+    assert (status, json.loads(text)["response"]["patchType"]) == (200, "JSONPatch")
+
+
+def test_stalled_clients_are_dropped_and_delay_nobody(guard, tls):
+    def connect(data):
+        stream = tls.wrap_socket(
+            socket.create_connection(("127.0.0.1", guard.port), 10), server_hostname="127.0.0.1"
+        )
+        stream.sendall(data)
+        return stream
+
+    no_handshake = socket.create_connection(("127.0.0.1", guard.port), 10)
+    half_headers = connect(b"POST /mutate HTTP/1.1\r\nHost: ")
+    half_body = connect(b"POST /mutate HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{")
+    began = time.monotonic()
+    assert post(guard, tls, review())[0] == 200
+    assert time.monotonic() - began < 2.5
+    assert half_body.recv(4096).startswith(b"HTTP/1.1 408")
+    assert (no_handshake.recv(1), half_headers.recv(1)) == (b"", b"")

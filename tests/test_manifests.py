@@ -1,0 +1,94 @@
+"""The chart, the install file and the alert rules."""
+
+import os
+import re
+
+import pytest
+import yaml
+
+from lab import tools
+from lab.process import run
+
+MANIFESTS = tools.ROOT / "manifests"
+ALERTS = MANIFESTS / "chart" / "alerts.yaml"
+
+
+def render(*flags, expect=0):
+    path = f"{tools.program('helm').parent}:{os.environ['PATH']}"
+    return run([MANIFESTS / "render.sh", *flags], {"PATH": path}, expect=expect)
+
+
+def objects(*flags):
+    return {item["kind"]: item for item in yaml.safe_load_all(render(*flags).stdout) if item}
+
+
+def test_the_install_file_is_what_the_chart_renders():
+    assert tools.INSTALL_FILE.read_text() == render().stdout, "run `make generate`"
+
+
+def test_the_kustomization_builds():
+    built = run([tools.program("kubernetes-1.34", "kubectl"), "kustomize", MANIFESTS]).stdout
+    assert {item["kind"] for item in yaml.safe_load_all(built)} == set(objects())
+
+
+def test_the_chart_has_the_crates_version():
+    version = re.search(r'^version = "(.+)"', (tools.ROOT / "Cargo.toml").read_text(), re.MULTILINE)[1]
+    assert yaml.safe_load((MANIFESTS / "chart" / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_webhooks_fail_open_quickly():
+    webhooks = objects()["MutatingWebhookConfiguration"]["webhooks"]
+    open_to = [
+        rule["resources"][0]
+        for hook in webhooks
+        if hook["failurePolicy"] == "Ignore"
+        for rule in hook["rules"]
+    ]
+    assert open_to == ["services", "ingresses"]
+    assert all(hook["timeoutSeconds"] <= 3 and hook["reinvocationPolicy"] == "IfNeeded" for hook in webhooks)
+
+
+def test_values_reach_the_pod():
+    rendered = objects(
+        "--set=settings.provider={aws},settings.repair=true,settings.cluster-name=c1,settings.repairLimit=5",
+        "--set=hostNetwork=true,webhook.port=9443,certificates.existingSecret=own,alerts.prometheusRule=true",
+        "--set=workloadIdentity.awsRoleArn=role,workloadIdentity.gcpServiceAccount=sa,workloadIdentity.azureClientId=id",
+    )
+    pod = rendered["Deployment"]["spec"]["template"]
+    env = {
+        entry["name"].removeprefix("CLOUDHOLD_"): entry["value"]
+        for entry in pod["spec"]["containers"][0]["env"]
+    }
+    wanted = {
+        "PROVIDER": "aws",
+        "REPAIR": "true",
+        "CLUSTER_NAME": "c1",
+        "REPAIR_LIMIT": "5",
+        "LISTEN": "9443",
+        "CERT_DIR": "/certs",
+    }
+    assert wanted.items() <= env.items()
+    assert sorted(rendered["ServiceAccount"]["metadata"]["annotations"].values()) == ["id", "role", "sa"]
+    assert pod["metadata"]["labels"]["azure.workload.identity/use"] == "true"
+    assert pod["spec"]["volumes"][0]["secret"] == {"secretName": "own"}
+    assert rendered["PrometheusRule"]["spec"] == yaml.safe_load(ALERTS.read_text())
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [("hostNetwork=true", "webhook.port"), ("webhook.timeoutSeconds=30", "timeoutSeconds")],
+)
+def test_values_that_cannot_work_are_refused(value, named):
+    assert named in render(f"--set={value}", expect=1).stderr
+
+
+def test_alerts_fire_when_they_should():
+    run([tools.program("promtool"), "check", "rules", ALERTS])
+    run([tools.program("promtool"), "test", "rules", tools.ROOT / "tests" / "alerts_test.yaml"])
+
+
+def test_each_alert_uses_real_metrics_and_has_a_runbook_entry():
+    runbook, metrics = ((tools.ROOT / "docs" / name).read_text() for name in ("runbook.md", "metrics.md"))
+    for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]:
+        assert f"### {rule['alert']}\n" in runbook
+        assert all(f"`{name}`" in metrics for name in re.findall(r"cloudhold_\w+", rule["expr"]))
