@@ -2,6 +2,7 @@
 # Fetches pinned tools into a cache, and prints the folder that holds a folder for each.
 # Usage: tools.sh TOOL...
 set -euo pipefail
+shopt -s inherit_errexit
 
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${CLOUDHOLD_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/cloudhold/tools}
@@ -89,6 +90,18 @@ from_makers() {
   rm -r "$folder/download"
 }
 
+# conda-forge's prometheus lacks promtool. Debian's has it, and unpacking that needs no root.
+install_promtool() {
+  mkdir -p "$folder/bin"
+  if command -v apt-get >/dev/null && (cd "$folder" && apt-get download prometheus); then
+    dpkg-deb --fsys-tarfile "$folder"/*.deb | tar --extract --directory "$folder/bin" --strip-components 3 ./usr/bin/promtool ||
+      from_makers
+    rm "$folder"/*.deb
+  else
+    from_makers
+  fi
+}
+
 install_python() {
   if python3 -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
     python3 -m venv "$folder"
@@ -111,7 +124,7 @@ for tool in "$@"; do
   kubernetes-1.25) version=1.25.3 packages=("kubernetes-server=$version") ;;
   etcd) version=3.4.16 packages=("etcd=$version") ;;
   helm) version=4.2.0 packages=("kubernetes-helm=$version") ;;
-  promtool) version=2.34.0 packages=("prometheus=$version") ;;
+  promtool) version=2.42.0 ;;
   shellcheck) version=0.10.0 packages=("shellcheck=$version") ;;
   python) version=$(sha256sum <"$here/requirements.txt") ;;
   *) fail "unknown tool: $tool" ;;
@@ -120,8 +133,8 @@ for tool in "$@"; do
   [ "$(cat "$folder/.version" 2>/dev/null)" != "$version" ] || continue
   echo "Fetching $tool into $folder" >&2
   rm -rf "$folder"
-  if [ "$tool" = python ]; then
-    install_python
+  if [ "$tool" = python ] || [ "$tool" = promtool ]; then
+    "install_$tool"
   elif [ -n "$conda" ]; then
     from_conda "${packages[@]}"
   else

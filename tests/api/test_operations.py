@@ -1,4 +1,4 @@
-"""Certificates, replicas, doctor and uninstall, with the guard as a process. """
+"""Certificates, replicas, doctor and uninstall, with the guard as a process."""
 
 import shutil
 import signal

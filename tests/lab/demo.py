@@ -40,9 +40,7 @@ def show_cloud(resources: set[Resource]) -> None:
 
 
 def change_type_and_delete(kube: Kube, name: str) -> Json:
-    print(
-        f"\nService {name} gets an NLB. Then one edit sets ClusterIP and drops its annotation."
-    )
+    print(f"\nService {name} gets an NLB. Then one edit sets ClusterIP and drops its annotation.")
     item = provision(kube, service(name, NLB))
     kubectl(kube, "patch", f"svc/{name}", "--type=merge", "-p", json.dumps(EDIT))
     eventually(

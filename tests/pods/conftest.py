@@ -54,7 +54,7 @@ def proxy(moto):
 def kube(lab):
     admin = lab.aws.admin
     yield admin
-    print(admin.kubectl("get", "pods,events", "-n", SYSTEM).stdout)
+    print(admin.kubectl("get", "pods", "-n", SYSTEM).stdout)
     print(
         admin.kubectl(
             "logs", "-n", SYSTEM, "-l", "app.kubernetes.io/name=cloudhold", "--tail=60", expect=None

@@ -152,6 +152,7 @@ def test_helm_install_and_uninstall(lab, kube, proxy):
     assert all(identifier in refused.stdout + refused.stderr for _, identifier in remaining)
     assert webhook_answers(kube)
 
+    helm(lab, "rollback", "cloudhold", "3")
     helm_install(lab, proxy, READ_ONLY, "--set=uninstall.giveUpHeld=true")
     helm(lab, "uninstall", "cloudhold", "--wait")
     assert (kube.find("services", "web"), finalizers(kube.get("services", "guarded"))) == (None, [])
