@@ -1,0 +1,1 @@
+"""What simulated clouds and stand-in controllers have in common."""
