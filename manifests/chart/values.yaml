@@ -21,6 +21,9 @@ workloadIdentity:
   gcpServiceAccount: ""
   azureClientId: ""
 
+# Lets cloudhold turn a terminating Service into ClusterIP. Only Baidu Cloud needs it.
+patchServices: false
+
 webhook:
   # Private GKE clusters let the API server reach pods on 443 and 10250 only.
   # With hostNetwork, choose another: the kubelet has this one.

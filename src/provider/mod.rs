@@ -5,7 +5,10 @@
 
 mod answer;
 mod aws;
+mod azure;
+mod baidu;
 mod http;
+mod living;
 mod registry;
 mod snapshot;
 

@@ -35,6 +35,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]
     verbs: [patch]
+  {{- if .Values.patchServices }}
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]

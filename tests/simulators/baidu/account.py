@@ -19,6 +19,8 @@ class Account:
         self.eips: dict[str, Eip] = {}
         #: Addresses that were released to the recycle bin.
         self.recycled: dict[str, Eip] = {}
+        #: The ids of its machines.
+        self.instances: set[str] = set()
         #: For how many seconds reads hide a BLB made through the API. `math.inf` lasts until `end_lag`.
         self.create_lag = 0.0
         #: For how many seconds an EIP is `binding` or `unbinding`.

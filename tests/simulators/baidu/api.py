@@ -1,4 +1,4 @@
-"""The BLB and EIP interfaces. Their paths do not overlap, so one address serves both."""
+"""The BLB, EIP and machine interfaces. Their paths do not overlap, so one address serves all."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -71,6 +71,13 @@ class Api:
             case "DELETE", ["v1", "eip", address]:
                 recycle = request.query.get("releaseToRecycle") == "true"
                 self._account.release(self._eip(address), recycle=recycle)
+            case "GET", ["v2", "instance"]:
+                machines = [{"id": each} for each in self._account.instances]
+                return self._page(request, "instances", "id", machines, page_size)
+            case "GET", ["v2", "instance", identifier]:
+                if identifier not in self._account.instances:
+                    raise ApiError(404, "NoSuchObject", f"There is no instance {identifier}.")
+                return Response(body={"instance": {"id": identifier}})
             case _:
                 raise ApiError(400, "InvalidURI", f"{request.method} {request.path} is not simulated.")
         return Response()

@@ -1,0 +1,78 @@
+//! Whether a public IP is a Service's. Pure.
+
+use serde_json::Value;
+
+use super::{
+    balancers::FRONTEND,
+    claim,
+    delete::{Change, Removal},
+    owner::{NAMED_AFTER_UID, Owner},
+    resource::{Resource, group_of, spare_if_opted_out},
+};
+use crate::provider::{Finding, Proof, ResourceId};
+
+pub const PUBLIC_IP: &str = "public-ip";
+
+pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Finding> {
+    let (resource, name, path) = (ResourceId::new(PUBLIC_IP, &ip.id()), ip.name(), owner.object.path());
+    let group = group_of(&resource.id).unwrap_or_default().to_owned();
+    let tag = ip.tag(&["k8s-azure-service", "service"]).unwrap_or_default();
+    let services: Vec<_> = tag.split(',').map(str::trim).filter(|service| !service.is_empty()).collect();
+    let user = ip.link("ipConfiguration").or_else(|| ip.link("natGateway"));
+    let frontend = frontends.iter().find(|frontend| Some(&frontend.resource.id) == user.as_ref());
+
+    let is_service_gateways = name == format!("{}-pip", owner.object.uid);
+    let is_tagged = services.iter().any(|service| service.eq_ignore_ascii_case(&path));
+    let (proof, evidence) = if is_service_gateways || name.split('-').any(|part| owner.named(part)) {
+        (Proof::Uid, NAMED_AFTER_UID)
+    } else if let Some(frontend) = frontend {
+        let proof = if is_tagged { frontend.proof.min(Proof::Attached) } else { Proof::None };
+        (proof, "on the object's frontend")
+    } else if !is_tagged {
+        return None;
+    } else if owner.record.is_anchored(&resource)
+        || group == owner.place.group && owner.is_of_cluster(ip) == Some(true)
+    {
+        (Proof::Name, "tagged with the object's name")
+    } else if owner.is_of_cluster(ip) != Some(false) {
+        // Most clusters are called "kubernetes", and a tenant chose this group.
+        (Proof::None, "tagged with the object's name, which a Service in another cluster may have too")
+    } else {
+        return None;
+    };
+
+    let mut finding = Finding::leftover(resource, proof, evidence);
+    if services.is_empty() && !is_service_gateways {
+        finding.spare("it has no service tag, so it is the user's own");
+    }
+    for service in services.iter().filter(|service| !service.eq_ignore_ascii_case(&path)) {
+        if !is_tagged || owner.is_living(service) {
+            finding.spare(format!("it is tagged for Service {service}"));
+        }
+        // Two Services that are both gone must not each leave it to the other.
+        finding.obstruct(format!(
+            "its service tag also lists {service}; if that is gone, take it out, then repair"
+        ));
+    }
+    let namesake = owner.namesake().filter(|_| proof <= Proof::Name);
+    if let Some(other) = namesake.or_else(|| owner.other_user(&name, ip.text("ipAddress"))) {
+        finding.spare(format!("{other} uses it"));
+    }
+    spare_if_opted_out(&mut finding, ip);
+
+    let wanted_group = owner.record.current.as_ref().and_then(|current| current.get(claim::PUBLIC_IP_GROUP));
+    let is_wanted =
+        finding.is_leftover() && owner.wants(false) && group == wanted_group.unwrap_or(owner.place.group);
+    match user {
+        // That frontend is the object's too, so it must not pass for someone else's use.
+        Some(user) if frontend.is_none() && user.rsplit('/').next().is_some_and(|name| owner.named(name)) => {
+            finding.obstruct(format!(
+                "it is on {user}, which cloudhold did not find; check loadBalancerResourceGroup"
+            ));
+            finding = finding.wanted_if(is_wanted);
+        }
+        Some(user) => finding.used_by.push(ResourceId::new(FRONTEND, &user)),
+        None => finding = finding.wanted_if(is_wanted),
+    }
+    Some(Finding { handle: Removal::handle(ip, Change::Whole), ..finding })
+}

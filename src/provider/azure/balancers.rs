@@ -1,0 +1,201 @@
+//! A Service's parts of a load balancer, and the private link services on them. Pure.
+
+use serde_json::Value;
+
+use super::{
+    delete::{Change, Removal},
+    inventory::Inventory,
+    owner::{NAMED_AFTER_UID, Owner, stem_of},
+    resource::{Resource, spare_if_opted_out},
+};
+use crate::provider::{Finding, Proof, ResourceId};
+
+pub const FRONTEND: &str = "frontend";
+pub const RULE: &str = "load-balancing-rule";
+pub const PROBE: &str = "probe";
+pub const PRIVATE_LINK: &str = "private-link-service";
+
+pub const FRONTENDS: &str = "frontendIPConfigurations";
+pub const RULES: &str = "loadBalancingRules";
+pub const PROBES: &str = "probes";
+
+/// A frontend's rules and probes go with it in one write. They are findings only where it stays.
+pub fn add_findings(found: &mut Vec<Finding>, balancer: &Value, inventory: &Inventory, owner: &Owner) {
+    let first = found.len();
+    for item in balancer.list(FRONTENDS) {
+        let rules: Vec<_> = balancer
+            .list(RULES)
+            .iter()
+            .filter(|rule| owner.named(&rule.name()) && is_on(rule, item))
+            .collect();
+        let is_wanted = owner.wants(!is_public(item));
+        let mut finding =
+            frontend(balancer, item, &rules, inventory, owner).map(|finding| finding.wanted_if(is_wanted));
+        if let Some(finding) = &mut finding {
+            found.extend(private_links(finding, inventory, owner));
+        }
+        if !is_wanted && !finding.as_ref().is_some_and(Finding::is_leftover) {
+            found.extend(
+                rules.iter().map(|rule| part(RULE, rule, balancer, with_probes(balancer, &[rule], owner))),
+            );
+        }
+        found.extend(finding);
+    }
+    let is_internal = !balancer.list(FRONTENDS).iter().any(is_public);
+    for probe in balancer.list(PROBES).iter().filter(|probe| owner.named(&probe.name())) {
+        if users_of(probe, balancer).next().is_none() {
+            found.push(part(PROBE, probe, balancer, vec![probe.id()]).wanted_if(owner.wants(is_internal)));
+        }
+    }
+    found[first..].iter_mut().for_each(|finding| spare_if_opted_out(finding, balancer));
+}
+
+fn part(kind: &str, item: &Value, balancer: &Value, children: Vec<String>) -> Finding {
+    let finding = Finding::leftover(ResourceId::new(kind, &item.id()), Proof::Uid, NAMED_AFTER_UID);
+    Finding { handle: Removal::handle(balancer, Change::Children(children)), ..finding }
+}
+
+fn frontend(
+    balancer: &Value,
+    item: &Value,
+    rules: &[&Value],
+    inventory: &Inventory,
+    owner: &Owner,
+) -> Option<Finding> {
+    let (resource, name) = (ResourceId::new(FRONTEND, &item.id()), item.name());
+    let is_service_gateways = balancer.name() == owner.object.uid;
+    let mut finding = if owner.named(&name) || is_service_gateways {
+        Finding::leftover(resource, Proof::Uid, NAMED_AFTER_UID)
+    } else if stem_of(&name).is_none() {
+        return None;
+    } else if !rules.is_empty() {
+        // The last Service on a shared frontend removes it, under the first one's name.
+        Finding::leftover(resource, Proof::Attached, "made for another Service, and carries this one's rules")
+    } else if owner.has_on_record(&resource) {
+        Finding::leftover(
+            resource,
+            Proof::None,
+            "made for another Service, and once carried this one's rules",
+        )
+    } else {
+        return None;
+    };
+    let all_rules = [RULES, "outboundRules", "inboundNatRules", "inboundNatPools"]
+        .into_iter()
+        .flat_map(|kind| balancer.list(kind));
+    if let Some(rule) = all_rules
+        .filter(|rule| is_on(rule, item))
+        .find(|rule| !rules.contains(rule))
+        .filter(|_| !is_service_gateways)
+    {
+        finding.spare(format!("rule {} uses it", rule.name()));
+    }
+    if let Some(other) = owner.other_user(&name, address_of(item, inventory)) {
+        finding.spare(format!("{other} uses it"));
+    }
+    spare_if_opted_out(&mut finding, balancer);
+    if is_service_gateways {
+        finding.obstruct("a service gateway has it on its books; only the controller removes that");
+    }
+    let change = if balancer.list(FRONTENDS).len() > 1 {
+        Change::Children([with_probes(balancer, rules, owner), vec![item.id()]].concat())
+    } else {
+        finding.evidence.push_str("; it is the last frontend, so the load balancer goes with it");
+        if let Some(obstacle) = reason_to_keep(balancer, owner) {
+            finding.obstruct(obstacle);
+        }
+        Change::Whole
+    };
+    Some(Finding { handle: Removal::handle(balancer, change), ..finding })
+}
+
+/// Azure refuses a load balancer with no frontend.
+fn reason_to_keep(balancer: &Value, owner: &Owner) -> Option<String> {
+    let has_machines = |pool: &Value| {
+        !pool.list("backendIPConfigurations").is_empty()
+            || !pool.list("loadBalancerBackendAddresses").is_empty()
+    };
+    let name = balancer.name();
+    if owner.place.keeps_balancers {
+        Some(format!(
+            "it is the last frontend of {name}, which azure.json says is yours; add another frontend, then repair"
+        ))
+    } else if balancer.list("backendAddressPools").iter().any(has_machines) {
+        Some(format!(
+            "it is the last frontend of {name}, whose pools have machines; take them out of the pools, then repair"
+        ))
+    } else {
+        None
+    }
+}
+
+/// The ids of these rules, and of the Service's probes that no other rule uses.
+fn with_probes(balancer: &Value, rules: &[&Value], owner: &Owner) -> Vec<String> {
+    let goes = |probe: &&Value| {
+        let mut users = users_of(probe, balancer).peekable();
+        owner.named(&probe.name()) && users.peek().is_some() && users.all(|user| rules.contains(&user))
+    };
+    rules.iter().copied().chain(balancer.list(PROBES).iter().filter(goes)).map(Resource::id).collect()
+}
+
+fn users_of<'a>(probe: &Value, balancer: &'a Value) -> impl Iterator<Item = &'a Value> + use<'a> {
+    let id = Some(probe.id());
+    balancer.list(RULES).iter().filter(move |rule| rule.link("probe") == id)
+}
+
+fn is_on(rule: &Value, frontend: &Value) -> bool {
+    let id = frontend.id();
+    rule.list(FRONTENDS).iter().any(|link| link.id() == id)
+        || rule.link("frontendIPConfiguration") == Some(id)
+}
+
+fn is_public(frontend: &Value) -> bool {
+    frontend.link("subnet").is_none()
+}
+
+pub fn address_of<'a>(frontend: &'a Value, inventory: &'a Inventory) -> &'a str {
+    let link = frontend.link("publicIPAddress");
+    let public = link.and_then(|id| inventory.public_ips.iter().find(|ip| ip.id() == id));
+    public.map_or(frontend.text("privateIPAddress"), |ip| ip.text("ipAddress"))
+}
+
+/// They share the frontend's fate, and one that is not the controller's keeps it.
+fn private_links(frontend: &mut Finding, inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+    let mut links = Vec::new();
+    for item in &inventory.private_links {
+        let frontends = item.list("loadBalancerFrontendIpConfigurations");
+        if !frontends.iter().any(|link| link.id() == frontend.resource.id) {
+            continue;
+        }
+        let evidence = "on the object's frontend, and tagged by its controller";
+        let mut link = Finding::leftover(
+            ResourceId::new(PRIVATE_LINK, &item.id()),
+            frontend.proof.min(Proof::Attached),
+            evidence,
+        );
+        let names_service = item
+            .tag(&["k8s-azure-owner-service"])
+            .is_some_and(|path| path.eq_ignore_ascii_case(&owner.object.path()));
+        if !names_service && owner.is_of_cluster(item) != Some(true) || frontends.len() > 1 {
+            link.spare("the controller did not make it");
+        }
+        spare_if_opted_out(&mut link, item);
+        if !link.is_leftover() {
+            frontend.spare(format!("{} uses it", link.resource));
+            continue;
+        }
+        if !item.list("privateEndpointConnections").is_empty() {
+            link.obstruct("private endpoints are connected to it; remove their connections, then repair");
+        }
+        frontend.used_by.push(link.resource.clone());
+        links.push(Finding { handle: Removal::handle(item, Change::Whole), ..link });
+    }
+    for link in &mut links {
+        link.standing = frontend.standing.clone();
+        frontend.obstacle = frontend
+            .obstacle
+            .take()
+            .or_else(|| link.obstacle.as_ref().map(|_| format!("{} uses it, and stays", link.resource)));
+    }
+    links
+}

@@ -1,0 +1,160 @@
+//! Which Azure cloud to call, and as whom.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use azure_core::{
+    cloud::CustomConfiguration,
+    credentials::TokenCredential,
+    error::ErrorKind,
+    http::{
+        AsyncRawResponse, Body, ClientOptions, HttpClient, Request, RetryOptions, Transport, headers::Headers,
+    },
+};
+use azure_identity::{
+    ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions,
+    ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential,
+    WorkloadIdentityCredentialOptions,
+};
+use reqwest::Url;
+
+use super::config::{Config, variable};
+use crate::provider::{Environment, Unknown, http::CloudClient};
+
+pub struct Session {
+    pub endpoint: Url,
+    credential: Arc<dyn TokenCredential>,
+}
+
+impl Session {
+    pub fn new(environment: &Environment) -> Result<Self, Unknown> {
+        let config = Config::load()?;
+        let (endpoint, authority) = endpoints(&config)?;
+        let mut cloud = CustomConfiguration::default();
+        cloud.authority_host = authority;
+        let options = ClientOptions {
+            cloud: Some(Arc::new(cloud.into())),
+            retry: RetryOptions::none(),
+            transport: Some(Transport::new(Arc::new(TokenClient(CloudClient::new(
+                super::NAME,
+                environment,
+            ))))),
+            ..ClientOptions::default()
+        };
+        Ok(Self { endpoint, credential: credential(&config, options)? })
+    }
+
+    pub async fn token(&self) -> Result<String, Unknown> {
+        let scope = format!("{}/.default", self.endpoint.origin().ascii_serialization());
+        let token = self.credential.get_token(&[&scope], None).await;
+        Ok(token
+            .map_err(|error| Unknown::because("cannot sign in to Azure", &error))?
+            .token
+            .secret()
+            .to_owned())
+    }
+}
+
+/// Resource Manager's, and the token authority's.
+fn endpoints(config: &Config) -> Result<(Url, String), Unknown> {
+    let cloud = config.setting("AZURE_ENVIRONMENT", "cloud").unwrap_or_else(|| "AzurePublicCloud".into());
+    let known = match cloud.to_lowercase().as_str() {
+        "azurepubliccloud" | "azurecloud" => Some(("management.azure.com", "login.microsoftonline.com")),
+        "azurechinacloud" => Some(("management.chinacloudapi.cn", "login.chinacloudapi.cn")),
+        "azureusgovernmentcloud" | "azureusgovernment" => {
+            Some(("management.usgovcloudapi.net", "login.microsoftonline.us"))
+        }
+        _ => None,
+    };
+    let (manager, authority) = known.unzip();
+    let choose = |name: &str, told: Option<String>, host: Option<&str>| {
+        told.or(host.map(|host| format!("https://{host}")))
+            .ok_or_else(|| Unknown::new(format!("set {name}: the endpoints of {cloud} are not known")))
+    };
+    let name = "AZURE_RESOURCE_MANAGER_ENDPOINT";
+    let manager = choose(name, config.setting(name, "resourceManagerEndpoint"), manager)?;
+    let url = Url::parse(&manager).ok().filter(|url| url.scheme() == "https");
+    Ok((
+        url.ok_or_else(|| {
+            Unknown::new(format!("the Resource Manager endpoint {manager} is not an https URL"))
+        })?,
+        choose("AZURE_AUTHORITY_HOST", variable("AZURE_AUTHORITY_HOST"), authority)?,
+    ))
+}
+
+/// A managed identity is never a fallback: the node's is seldom the one that was meant.
+fn credential(config: &Config, client_options: ClientOptions) -> Result<Arc<dyn TokenCredential>, Unknown> {
+    let from_variables = (
+        variable("AZURE_FEDERATED_TOKEN_FILE"),
+        variable("AZURE_TOKEN_CREDENTIALS")
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("ManagedIdentityCredential")),
+        variable("AZURE_CLIENT_SECRET"),
+    );
+    let from_file = |key| config.get(key).map(str::to_owned);
+    let (token_file, is_managed, secret) = match from_variables {
+        (None, false, None) => (
+            from_file("aadFederatedTokenFile")
+                .filter(|_| config.is_on("useFederatedWorkloadIdentityExtension")),
+            config.is_on("useManagedIdentityExtension"),
+            from_file("aadClientSecret"),
+        ),
+        told => told,
+    };
+    let require = |name, key| config.setting(name, key).ok_or_else(|| Unknown::new(format!("set {name}")));
+    let (tenant, client) =
+        (require("AZURE_TENANT_ID", "tenantId"), require("AZURE_CLIENT_ID", "aadClientId"));
+    let unusable = |error| Unknown::because("cannot use the Azure credentials", &error as &azure_core::Error);
+    if let Some(token_file) = token_file {
+        let options = WorkloadIdentityCredentialOptions {
+            credential_options: ClientAssertionCredentialOptions { client_options },
+            client_id: Some(client?),
+            tenant_id: Some(tenant?),
+            token_file_path: Some(token_file.into()),
+        };
+        Ok(WorkloadIdentityCredential::new(Some(options)).map_err(unusable)?)
+    } else if is_managed {
+        let user_assigned_id = config.setting("AZURE_CLIENT_ID", "userAssignedIdentityID").map(|id| {
+            if id.starts_with('/') { UserAssignedId::ResourceId(id) } else { UserAssignedId::ClientId(id) }
+        });
+        let options = ManagedIdentityCredentialOptions { user_assigned_id, client_options };
+        Ok(ManagedIdentityCredential::new(Some(options)).map_err(unusable)?)
+    } else if let Some(secret) = secret {
+        let options = ClientSecretCredentialOptions { client_options };
+        Ok(ClientSecretCredential::new(&tenant?, client?, secret.into(), Some(options)).map_err(unusable)?)
+    } else {
+        Err(Unknown::new(
+            "no Azure credentials; use workload identity, or set AZURE_CLIENT_SECRET, AZURE_CREDENTIAL_FILE or \
+             AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential",
+        ))
+    }
+}
+
+/// Gives token requests the deadline, rate limit and TLS of every other cloud call.
+struct TokenClient(CloudClient);
+
+impl fmt::Debug for TokenClient {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("TokenClient")
+    }
+}
+
+#[async_trait]
+impl HttpClient for TokenClient {
+    async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
+        let converted = convert(request).ok_or_else(|| Unknown::new("the token request is malformed"));
+        let reply = self.0.send("get a token", async { converted }).await;
+        let reply = reply.map_err(|unknown| azure_core::Error::with_message(ErrorKind::Io, unknown.cause))?;
+        Ok(AsyncRawResponse::from_bytes(reply.status.as_u16().into(), Headers::new(), reply.body))
+    }
+}
+
+fn convert(request: &Request) -> Option<reqwest::Request> {
+    let mut converted = reqwest::Request::new(request.method().as_str().parse().ok()?, request.url().clone());
+    for (name, value) in request.headers().iter() {
+        let name: reqwest::header::HeaderName = name.as_str().parse().ok()?;
+        converted.headers_mut().insert(name, value.as_str().parse().ok()?);
+    }
+    let Body::Bytes(body) = request.body() else { return None };
+    *converted.body_mut() = Some(body.clone().into());
+    Some(converted)
+}

@@ -1,0 +1,41 @@
+//! Picks one Service's resources out of an inventory. Pure.
+
+use serde_json::Value;
+
+use super::{addresses, balancers, inventory::Inventory, owner::Owner, resource::Resource, security};
+use crate::{
+    footprint::Record,
+    provider::{Finding, Unknown},
+};
+
+pub fn findings(inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for balancer in &inventory.balancers {
+        balancers::add_findings(&mut found, balancer, inventory, owner);
+    }
+    let public_ips: Vec<_> =
+        inventory.public_ips.iter().filter_map(|ip| addresses::public_ip(ip, &found, owner)).collect();
+    found.extend(public_ips);
+    security::add_findings(&mut found, inventory, owner);
+    found
+}
+
+/// During a write, and after one that failed, Azure shows what was asked for and not what is there.
+pub fn check_settled(parent: &Value, record: &Record) -> Result<(), Unknown> {
+    let state = parent.text("provisioningState");
+    let (inside, shown) =
+        (format!("{}/", parent.id()), record.leftovers.iter().map(|leftover| &leftover.resource));
+    let mut awaited = shown.chain(
+        record.resources.iter().map(|sighting| &sighting.resource).filter(|_| record.current.is_none()),
+    );
+    let was_never_seen = record.current.is_none() && record.resources.is_empty();
+    if state == "Succeeded" || !(was_never_seen || awaited.any(|resource| resource.id.starts_with(&inside))) {
+        return Ok(());
+    }
+    let advice =
+        if state == "Failed" { "; write to it again, for example with `az resource update`" } else { "" };
+    Err(Unknown::new(format!(
+        "{} is in the state {state:?}, so a removal from it may not have happened{advice}",
+        parent.id()
+    )))
+}

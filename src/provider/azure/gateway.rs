@@ -1,0 +1,107 @@
+//! An Ingress's configuration on an Application Gateway. The gateway is only ever read.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use md5::{Digest, Md5};
+use serde_json::Value;
+
+use super::{
+    Azure, claim,
+    find::check_settled,
+    inventory,
+    resource::{Resource, spare_if_opted_out},
+};
+use crate::{
+    footprint::Record,
+    kinds::{ObjectRef, Subject},
+    provider::{Finding, Found, Proof, Query, ResourceId, Unknown},
+};
+
+const SETTINGS: &str = "backendHttpSettingsCollection";
+
+pub async fn find(azure: &Azure, query: &Query<'_>) -> Result<Found, Unknown> {
+    let recorded = query.record.identities.iter().filter_map(|identity| identity.get(claim::GATEWAY));
+    let ids: BTreeSet<_> = recorded.chain(azure.flags.azure_application_gateway.as_deref()).collect();
+    if ids.is_empty() {
+        return Err(Unknown::new("set --azure-application-gateway"));
+    }
+    let reads = ids.into_iter().map(|id| {
+        azure.listings.shared(id, query, async { Ok(Vec::from_iter(azure.api.resource(id).await?)) })
+    });
+    let listings = try_join_all(reads).await?;
+    let neighbours = query.neighbours.of(query.object);
+    let served: Vec<_> = (neighbours.iter().map(|other| &**other))
+        .filter(|other| claim::claim(&azure.flags, other, query.classes).is_some())
+        .collect();
+    let mut all = Vec::new();
+    for gateway in listings.iter().flat_map(|listing| listing.value.iter()) {
+        let found = findings(gateway, query.object, query.subject, query.record, &served);
+        if found.is_empty() {
+            check_settled(gateway, query.record)?;
+        }
+        all.extend(found);
+    }
+    Ok(Found { started_at: inventory::earliest(&listings, query), findings: all })
+}
+
+/// Listeners, routing rules, pools and certificates serve many Ingresses, and are no one's leftover.
+pub fn findings(
+    gateway: &Value,
+    object: &ObjectRef,
+    subject: Option<&Subject>,
+    record: &Record,
+    others: &[&Subject],
+) -> Vec<Finding> {
+    let mut names = gateway.list(SETTINGS).iter().filter_map(|settings| settings["name"].as_str());
+    let prefix = names.find_map(|name| name.strip_suffix("defaulthttpsetting")).unwrap_or_default();
+    let mut found = Vec::new();
+    for (kind, collection) in [("gateway-backend-settings", SETTINGS), ("gateway-probe", "probes")] {
+        for child in gateway.list(collection) {
+            let resource = ResourceId::new(kind, &child.id());
+            let is_of = |ingress: &Subject| is_named_for(child, collection, prefix, ingress);
+            let is_named = subject.map_or_else(|| may_be_named_for(child, prefix, object), is_of);
+            if !is_named && !record.resources.iter().any(|seen| seen.resource == resource) {
+                continue;
+            }
+            let mut finding = Finding::leftover(resource, Proof::Name, "named after the Ingress")
+                .wanted_if(record.current.is_some());
+            if let Some(other) = others.iter().find(|other| is_of(other)) {
+                finding.spare(format!("{} uses it", other.reference));
+            }
+            spare_if_opted_out(&mut finding, gateway);
+            finding.obstruct(
+                "only the Application Gateway ingress controller edits the gateway; check that it runs",
+            );
+            found.push(finding);
+        }
+    }
+    found
+}
+
+fn is_named_for(child: &Value, collection: &str, prefix: &str, ingress: &Subject) -> bool {
+    let (namespace, name, actual) = (&ingress.reference.namespace, &ingress.reference.name, child.name());
+    ingress.ingress().into_iter().flat_map(|spec| &spec.backends).any(|backend| {
+        let service = format!("{namespace}-{}-{}", backend.service, backend.port);
+        let expected = if collection == SETTINGS {
+            format!("{prefix}bp-{service}-{}-{name}", child["properties"]["port"])
+        } else {
+            format!("{prefix}pb-{service}-{name}")
+        };
+        shortened(expected).eq_ignore_ascii_case(&actual)
+    })
+}
+
+/// An Ingress that has vanished no longer tells its backends, which are the middle of the name.
+fn may_be_named_for(child: &Value, prefix: &str, ingress: &ObjectRef) -> bool {
+    let name = child.name();
+    name.starts_with(&format!("{}bp-{}-", prefix.to_lowercase(), ingress.namespace))
+        && name.ends_with(&format!("-{}", ingress.name))
+}
+
+fn shortened(name: String) -> String {
+    match name.get(..47) {
+        Some(head) if name.len() > 80 => format!("{head}-{}", hex::encode(Md5::digest(&name))),
+        _ => name,
+    }
+}

@@ -1,0 +1,181 @@
+//! Azure: the cloud controller manager and the Application Gateway ingress controller.
+
+mod addresses;
+mod api;
+mod balancers;
+mod claim;
+mod config;
+mod credentials;
+mod delete;
+mod find;
+mod gateway;
+mod inventory;
+mod owner;
+mod preflight;
+mod resource;
+mod security;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
+};
+use crate::{
+    cluster::Node,
+    kinds::{Kind, Subject, ingress::IngressClasses, service},
+};
+
+pub const NAME: &str = "azure";
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(id = "azure")]
+#[serde(rename_all = "camelCase")]
+pub struct Flags {
+    /// The resource group of the cluster's machines [default: from azure.json, or that of the Nodes]
+    #[arg(long, env = "CLOUDHOLD_AZURE_RESOURCE_GROUP", value_name = "NAME", value_parser = group_name)]
+    azure_resource_group: Option<String>,
+
+    /// The resource id of the Application Gateway whose Ingresses to guard [default: none]
+    #[arg(long, env = "CLOUDHOLD_AZURE_APPLICATION_GATEWAY", value_name = "ID", value_parser = gateway_id)]
+    azure_application_gateway: Option<String>,
+
+    /// The class that the Application Gateway ingress controller serves [default: azure/application-gateway]
+    #[arg(long, env = "CLOUDHOLD_AZURE_INGRESS_CLASS", value_name = "CLASS")]
+    azure_ingress_class: Option<String>,
+}
+
+fn group_name(text: &str) -> Result<String, String> {
+    resource::is_group_name(text)
+        .then(|| text.to_lowercase())
+        .ok_or_else(|| "it is not a resource group's name".into())
+}
+
+fn gateway_id(text: &str) -> Result<String, String> {
+    let id = text.trim().trim_end_matches('/').to_lowercase();
+    match Vec::from_iter(id.split('/'))[..] {
+        ["", "subscriptions", _, "resourcegroups", _, "providers", "microsoft.network", "applicationgateways", _] => Ok(id),
+        _ => Err("write it like /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Network/applicationGateways/NAME".into()),
+    }
+}
+
+pub struct Azure {
+    flags: Flags,
+    environment: Environment,
+    api: api::Api,
+    listings: inventory::Listings,
+    living: Living,
+}
+
+impl Azure {
+    pub fn new(flags: &Flags, environment: &Environment) -> Self {
+        Self {
+            flags: flags.clone(),
+            environment: environment.clone(),
+            api: api::Api::new(environment),
+            listings: inventory::Listings::default(),
+            living: Living::new(&environment.cluster),
+        }
+    }
+}
+
+/// The parts of a [`Scope`], in lower case.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    subscription: &'a str,
+    cluster: &'a str,
+    group: &'a str,
+    balancer_group: &'a str,
+    private_link_group: &'a str,
+    security_group_group: &'a str,
+    security_group: Option<&'a str>,
+    /// The user made the load balancers, and the controller never deletes them.
+    keeps_balancers: bool,
+}
+
+impl<'a> Place<'a> {
+    /// Keys are azure.json's, and one that is left out has its default there.
+    fn of(scope: &'a Scope) -> Result<Self, Unknown> {
+        let group = scope.require("resourceGroup")?;
+        Ok(Self {
+            subscription: scope.require("subscription")?,
+            cluster: scope.require("cluster")?,
+            group,
+            balancer_group: scope.get("loadBalancerResourceGroup").unwrap_or(group),
+            private_link_group: scope.get("privateLinkServiceResourceGroup").unwrap_or(group),
+            security_group_group: scope.get("securityGroupResourceGroup").unwrap_or(group),
+            security_group: scope.get("securityGroupName"),
+            keeps_balancers: scope.get("preConfiguredBackendPoolLoadBalancerTypes").is_some(),
+        })
+    }
+}
+
+#[async_trait]
+impl Provider for Azure {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn pace(&self) -> Pace {
+        Pace {
+            settle: Duration::from_secs(60),
+            poll: Duration::from_secs(10),
+            max_backoff: Duration::from_secs(30),
+        }
+    }
+
+    fn handles(&self, kind: Kind) -> bool {
+        matches!(kind, Kind::Service | Kind::Ingress)
+    }
+
+    fn hosts(&self, node: &Node) -> bool {
+        node.provider_id.starts_with("azure://")
+    }
+
+    fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+        claim::claim(&self.flags, subject, classes)
+    }
+
+    fn is_controller_finalizer(&self, finalizer: &str) -> bool {
+        [service::CONTROLLER_FINALIZER, "servicegateway.azure.com/service-cleanup"].contains(&finalizer)
+    }
+
+    fn has_reliable_finalizer(&self, identity: &Identity) -> bool {
+        identity.controller == claim::CLOUD_CONTROLLER
+    }
+
+    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
+        claim::leak_warning(old, new)
+    }
+
+    fn withdrawal(&self, subject: &Subject) -> Option<Withdrawal> {
+        claim::withdrawal(subject)
+    }
+
+    async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+        preflight::run(self, pinned).await
+    }
+
+    async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
+        if query.object.kind == Kind::Ingress {
+            return gateway::find(self, query).await;
+        }
+        let place = Place::of(query.scope)?;
+        let (started_at, inventory) = self.listings.inventory(&self.api, place, query).await?;
+        for parent in inventory.security_groups.iter().chain(&inventory.balancers) {
+            find::check_settled(parent, query.record)?;
+        }
+        let find = |others: &[_]| {
+            find::findings(&inventory, &owner::Owner::new(place, query.object, query.record, others))
+        };
+        Ok(Found { started_at, findings: self.living.consult(query, find).await? })
+    }
+
+    async fn delete(&self, _: &Query<'_>, finding: &Finding) -> Result<(), Unknown> {
+        delete::delete(&self.api, finding).await
+    }
+}

@@ -1,0 +1,86 @@
+//! What ties a name, a tag or an address to one Service, or to another.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Place, claim, resource::Resource};
+use crate::{
+    footprint::Record,
+    kinds::{ObjectRef, Subject, service::default_load_balancer_name},
+    provider::ResourceId,
+};
+
+pub const NAMED_AFTER_UID: &str = "named after the object's UID";
+
+pub struct Owner<'a> {
+    pub place: Place<'a>,
+    pub object: &'a ObjectRef,
+    pub record: &'a Record,
+    /// The stem of every name that the controller makes for the Service.
+    pub stem: String,
+    others: &'a [Arc<Subject>],
+}
+
+impl<'a> Owner<'a> {
+    pub fn new(
+        place: Place<'a>,
+        object: &'a ObjectRef,
+        record: &'a Record,
+        others: &'a [Arc<Subject>],
+    ) -> Self {
+        Self { place, object, record, stem: default_load_balancer_name(&object.uid).to_lowercase(), others }
+    }
+
+    pub fn named(&self, name: &str) -> bool {
+        stem_of(name) == Some(&self.stem)
+    }
+
+    pub fn wants(&self, internal: bool) -> bool {
+        let scheme = if internal { "internal" } else { "public" };
+        self.record.current.as_ref().is_some_and(|current| current.get(claim::SCHEME) == Some(scheme))
+    }
+
+    pub fn has_on_record(&self, resource: &ResourceId) -> bool {
+        self.record.resources.iter().any(|sighting| sighting.resource == *resource)
+    }
+
+    /// `None` if the resource has no cluster tag.
+    pub fn is_of_cluster(&self, resource: &Value) -> Option<bool> {
+        let cluster = resource.tag(&["k8s-azure-cluster-name", "kubernetes-cluster-name"]);
+        cluster.filter(|name| !name.is_empty()).map(|name| name.eq_ignore_ascii_case(self.place.cluster))
+    }
+
+    pub fn is_living(&self, path: &str) -> bool {
+        self.others
+            .iter()
+            .any(|other| other.service().is_some() && other.reference.path().eq_ignore_ascii_case(path))
+    }
+
+    pub fn namesake(&self) -> Option<&ObjectRef> {
+        self.others.iter().map(|other| &other.reference).find(|other| other.has_name_of(self.object))
+    }
+
+    /// Another living Service that the resource is named after, or that asks for it by name or address.
+    pub fn other_user(&self, name: &str, address: &str) -> Option<&ObjectRef> {
+        let uses = |other: &&Arc<Subject>| {
+            name.contains(&default_load_balancer_name(&other.reference.uid))
+                || claim::pins(other)
+                    .any(|pin| pin.eq_ignore_ascii_case(name) || is_same_address(pin, address))
+        };
+        self.others.iter().filter(|other| other.service().is_some()).find(uses).map(|other| &other.reference)
+    }
+}
+
+/// The part of a child's name that a Service's UID gave it.
+pub fn stem_of(name: &str) -> Option<&str> {
+    let stem = name.split('-').next()?;
+    (stem.len() == 32 && stem.starts_with('a') && stem.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then_some(stem)
+}
+
+/// An IPv6 address has many spellings.
+pub fn is_same_address(left: &str, right: &str) -> bool {
+    let parse = |text: &str| text.trim().parse::<std::net::IpAddr>().ok();
+    parse(left).is_some_and(|left| Some(left) == parse(right))
+}

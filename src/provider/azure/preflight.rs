@@ -1,0 +1,128 @@
+//! Finds the cluster's place in Azure, and proves that the credentials can read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use reqwest::Method;
+
+use super::{Azure, Place, api, config::Config, inventory, resource};
+use crate::{
+    cluster::Node,
+    context::NODE_SAMPLE,
+    provider::{Scope, Unknown},
+    settings,
+};
+
+const OTHER_GROUPS: [&str; 3] =
+    ["loadBalancerResourceGroup", "privateLinkServiceResourceGroup", "securityGroupResourceGroup"];
+const OTHER_KEYS: [&str; 2] = ["securityGroupName", "preConfiguredBackendPoolLoadBalancerTypes"];
+
+pub async fn run(azure: &Azure, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+    let nodes = azure.environment.cluster.some_nodes(NODE_SAMPLE).await;
+    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let told = Told {
+        group: azure.flags.azure_resource_group.as_deref(),
+        cluster: azure.environment.cluster_name.as_deref(),
+    };
+    let scope = scope(&Config::load()?, told, &nodes, pinned)?;
+    check_permissions(azure, Place::of(&scope)?).await?;
+    Ok(scope)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Told<'a> {
+    pub group: Option<&'a str>,
+    pub cluster: Option<&'a str>,
+}
+
+pub fn scope(config: &Config, told: Told, nodes: &[Node], pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+    let group = told.group.or(config.get("resourceGroup")).map(str::to_lowercase);
+    let mut entries = BTreeMap::new();
+    // A command on a laptop has no azure.json, and must look where the guard does.
+    let fits = |pinned: &&Scope| {
+        config.get("resourceGroup").is_none()
+            && group.as_deref().is_none_or(|group| pinned.get("resourceGroup") == Some(group))
+    };
+    if let Some(pinned) = pinned.filter(fits) {
+        let keys = ["subscription", "resourceGroup"].into_iter().chain(OTHER_GROUPS).chain(OTHER_KEYS);
+        entries.extend(keys.filter_map(|key| Some((key, pinned.get(key)?.to_owned()))));
+    } else {
+        let subscription =
+            config.setting("AZURE_SUBSCRIPTION_ID", "subscriptionId").map(|id| id.to_lowercase());
+        let (subscription, group) = machines_place(subscription, group, nodes)?;
+        let from_file = |key| Some((key, config.get(key)?.to_lowercase()));
+        entries.extend(OTHER_GROUPS.into_iter().filter_map(from_file).filter(|(_, other)| *other != group));
+        entries.extend(OTHER_KEYS.into_iter().filter_map(from_file));
+        entries.insert(
+            "subscription",
+            config.get("networkResourceSubscriptionID").map_or(subscription, str::to_lowercase),
+        );
+        entries.insert("resourceGroup", group);
+    }
+    let cluster = told.cluster.or(pinned.and_then(|pinned| pinned.get("cluster"))).unwrap_or("kubernetes");
+    entries.insert("cluster", cluster.to_lowercase());
+    // They become parts of paths.
+    let is_valid = |key: &str, value: &str| {
+        if key == "subscription" {
+            settings::word(value).is_ok()
+        } else {
+            !key.ends_with("Group") || resource::is_group_name(value)
+        }
+    };
+    if let Some((key, value)) = entries.iter().find(|(key, value)| !is_valid(key, value)) {
+        return Err(Unknown::new(format!("{value:?} is not a valid {key}")));
+    }
+    Ok(Scope::new(entries.iter().map(|(key, value)| (*key, value.as_str()))))
+}
+
+/// Another cluster's group would list without error, and make everything look gone.
+fn machines_place(
+    subscription: Option<String>,
+    group: Option<String>,
+    nodes: &[Node],
+) -> Result<(String, String), Unknown> {
+    let of_nodes: BTreeSet<_> = nodes.iter().filter_map(place_of).collect();
+    let fits = |(its_subscription, its_group): &&(String, String)| {
+        subscription.as_ref().is_none_or(|told| told == its_subscription)
+            && group.as_ref().is_none_or(|told| told == its_group)
+    };
+    let listed =
+        Vec::from_iter(of_nodes.iter().map(|(subscription, group)| format!("{subscription}/{group}")))
+            .join(", ");
+    match Vec::from_iter(of_nodes.iter().filter(fits))[..] {
+        [only] => Ok(only.clone()),
+        [] if of_nodes.is_empty() => subscription.zip(group).ok_or_else(|| {
+            Unknown::new("set AZURE_SUBSCRIPTION_ID and --azure-resource-group: the Nodes do not tell")
+        }),
+        [] => Err(Unknown::new(format!(
+            "no Node is in the configured subscription and resource group; they are in {listed}"
+        ))),
+        _ => Err(Unknown::new(format!("set --azure-resource-group: the Nodes are in {listed}"))),
+    }
+}
+
+fn place_of(node: &Node) -> Option<(String, String)> {
+    let id = node.provider_id.strip_prefix("azure://")?.to_lowercase();
+    match Vec::from_iter(id.split('/'))[..] {
+        ["", "subscriptions", subscription, "resourcegroups", group, ..] => {
+            Some((subscription.into(), group.into()))
+        }
+        _ => None,
+    }
+}
+
+/// Tries every read that a hold can need. A missing group fails here, so that later it can mean "deleted".
+async fn check_permissions(azure: &Azure, place: Place<'_>) -> Result<(), Unknown> {
+    let listings = inventory::configured(place)
+        .map(|(kind, group)| resource::listing_path(place.subscription, group, kind));
+    let paths: Vec<_> = listings.iter().chain(&azure.flags.azure_application_gateway).collect();
+    let results = join_all(paths.iter().map(|path| azure.api.get(path))).await;
+    let failures = paths.iter().zip(results).filter_map(|(path, result)| Some((path, result.err()?)));
+    let (denied, other): (Vec<_>, Vec<_>) =
+        failures.partition(|(_, failure)| failure.code == "AuthorizationFailed");
+    if !denied.is_empty() {
+        let actions: Vec<_> = denied.iter().map(|(path, _)| api::action(&Method::GET, path)).collect();
+        return Err(Unknown::new(format!("the credentials lack {}", actions.join(", "))));
+    }
+    other.into_iter().next().map_or(Ok(()), |(_, failure)| Err(failure.unknown))
+}

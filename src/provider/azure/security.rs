@@ -1,0 +1,122 @@
+//! A Service's rules in network security groups, and its addresses in the shared ones. Pure.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    balancers::{FRONTEND, FRONTENDS, address_of},
+    delete::{Change, Removal},
+    inventory::Inventory,
+    owner::{NAMED_AFTER_UID, Owner, is_same_address},
+    resource::{Resource, spare_if_opted_out},
+};
+use crate::provider::{Finding, Proof, ResourceId, Standing};
+
+pub const RULE: &str = "security-rule";
+pub const DESTINATION: &str = "security-rule-destination";
+
+pub const RULES: &str = "securityRules";
+
+pub fn is_shared(rule: &Value) -> bool {
+    ["k8s-azure-lb_", "shared-"].iter().any(|prefix| rule.name().starts_with(prefix))
+}
+
+pub fn destinations(rule: &Value) -> impl Iterator<Item = &str> {
+    let several = rule.list("destinationAddressPrefixes").iter().filter_map(Value::as_str);
+    several.chain([rule.text("destinationAddressPrefix")]).filter(|address| !address.is_empty())
+}
+
+pub fn add_findings(found: &mut Vec<Finding>, inventory: &Inventory, owner: &Owner) {
+    let holders = holders(inventory);
+    for group in &inventory.security_groups {
+        let mut entries: Vec<_> = (group.list(RULES).iter().filter(|rule| owner.named(&rule.name())))
+            .map(|rule| own_rule(rule, group, found, &holders, owner))
+            .collect();
+        if owner.place.security_group.is_none_or(|name| name == group.name()) {
+            // Private addresses repeat across networks, so they prove something only in the cluster's own group.
+            let is_clusters = owner.place.security_group.is_some() || inventory.security_groups.len() == 1;
+            let addresses: BTreeSet<_> =
+                group.list(RULES).iter().filter(|rule| is_shared(rule)).flat_map(destinations).collect();
+            entries.extend(
+                addresses
+                    .into_iter()
+                    .filter_map(|address| destination(address, group, is_clusters, found, &holders, owner)),
+            );
+        }
+        entries.iter_mut().for_each(|entry| spare_if_opted_out(entry, group));
+        found.extend(entries);
+    }
+}
+
+/// The address and id of every frontend, and then of every public IP.
+fn holders(inventory: &Inventory) -> Vec<(&str, String)> {
+    let frontends = inventory.balancers.iter().flat_map(|balancer| balancer.list(FRONTENDS));
+    let public_ips = inventory.public_ips.iter().map(|ip| (ip.text("ipAddress"), ip.id()));
+    frontends.map(|frontend| (address_of(frontend, inventory), frontend.id())).chain(public_ips).collect()
+}
+
+fn holder<'a>(
+    address: &str,
+    found: &'a mut [Finding],
+    holders: &[(&str, String)],
+) -> Option<&'a mut Finding> {
+    let (_, id) = holders.iter().find(|(held, _)| is_same_address(held, address))?;
+    found.iter_mut().find(|finding| finding.resource.id == *id)
+}
+
+fn own_rule(
+    rule: &Value,
+    group: &Value,
+    found: &mut [Finding],
+    holders: &[(&str, String)],
+    owner: &Owner,
+) -> Finding {
+    let mut finding = Finding::leftover(ResourceId::new(RULE, &rule.id()), Proof::Uid, NAMED_AFTER_UID);
+    finding.handle = Removal::handle(group, Change::Children(vec![rule.id()]));
+    let frontend = destinations(rule).next().and_then(|address| holder(address, found, holders));
+    match frontend.filter(|holder| holder.resource.kind == FRONTEND && holder.is_leftover()) {
+        // While the frontend serves, its rules decide who may reach it.
+        Some(frontend) => Finding { used_by: vec![frontend.resource.clone()], ..finding },
+        None => finding.wanted_if(owner.record.current.is_some()),
+    }
+}
+
+fn destination(
+    address: &str,
+    group: &Value,
+    is_clusters: bool,
+    found: &mut [Finding],
+    holders: &[(&str, String)],
+    owner: &Owner,
+) -> Option<Finding> {
+    let resource = ResourceId::new(DESTINATION, &format!("{}/{RULES}/*/{address}", group.id()));
+    let holder = holder(address, found, holders).filter(|holder| {
+        holder.resource.kind == FRONTEND
+            || holder.is_leftover() && holder.used_by.iter().all(|user| user.kind == DESTINATION)
+    });
+    let Some(holder) = holder else {
+        let evidence =
+            "the object once had this address; the controller drops it when it next updates the group";
+        return (owner.has_on_record(&resource) && !is_on_a_frontend(address, holders)).then(|| {
+            Finding::leftover(resource, Proof::None, evidence).wanted_if(owner.record.current.is_some())
+        });
+    };
+    let proof = if is_clusters { holder.proof.min(Proof::Attached) } else { Proof::None };
+    let mut finding = Finding::leftover(resource, proof, "the address of the object's frontend or public IP");
+    finding.standing = holder.standing.clone();
+    finding.handle = Removal::handle(group, Change::Destination(address.to_owned()));
+    spare_if_opted_out(&mut finding, group);
+    if let Some(obstacle) = &holder.obstacle {
+        finding.obstruct(format!("its frontend stays: {obstacle}"));
+    }
+    // The address is the only proof, and it is free for others once its holder has gone.
+    if finding.standing == Standing::Leftover && proof > Proof::None {
+        holder.used_by.push(finding.resource.clone());
+    }
+    Some(finding)
+}
+
+fn is_on_a_frontend(address: &str, holders: &[(&str, String)]) -> bool {
+    holders.iter().any(|(held, id)| id.contains("/loadbalancers/") && is_same_address(held, address))
+}

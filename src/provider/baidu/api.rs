@@ -1,0 +1,139 @@
+//! Calls to Baidu Cloud.
+
+use jiff::Timestamp;
+use reqwest::{Method, Request, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::signature::{self, Credentials, Signable};
+use crate::provider::{
+    Environment, Unknown,
+    http::{CloudClient, Page, all_pages},
+};
+
+pub struct Api(CloudClient);
+
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub region: &'a str,
+    /// The version, the product, and the rest of the path.
+    pub path: &'a [&'a str],
+    pub query: Vec<(&'a str, &'a str)>,
+}
+
+pub struct Failure {
+    /// Baidu's error code, if it answered.
+    pub code: String,
+    pub unknown: Unknown,
+}
+
+impl From<Unknown> for Failure {
+    fn from(unknown: Unknown) -> Self {
+        Self { code: String::new(), unknown }
+    }
+}
+
+impl Failure {
+    /// A missing account can give these too, so they never confirm anything.
+    pub fn is_not_found(&self) -> bool {
+        matches!(&*self.code, "NoSuchObject" | "EipNotFound" | "BlbNotFound" | "InstanceNotFound")
+    }
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl<'a> Call<'a> {
+    pub fn new(region: &'a str, path: &'a [&'a str]) -> Self {
+        Self { region, path, query: Vec::new() }
+    }
+
+    pub fn with(mut self, key: &'a str, value: Option<&'a str>) -> Self {
+        self.query.extend(value.map(|value| (key, value)));
+        self
+    }
+
+    /// As in host names and IAM policies.
+    pub fn service(&self) -> &'static str {
+        match self.path.get(1) {
+            Some(&"eip") => "eip",
+            Some(&"instance") => "bcc",
+            _ => "blb",
+        }
+    }
+
+    fn request(&self, method: Method, credentials: &Credentials) -> Option<Request> {
+        let usual = || format!("https://{}.{}.baidubce.com", self.service(), self.region);
+        let mut url = Url::parse(&variable("BAIDUCLOUD_ENDPOINT").unwrap_or_else(usual)).ok()?;
+        let (path, query) = (signature::path(self.path), signature::query(&self.query));
+        url.set_path(&path);
+        url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+        let signable =
+            Signable { method: method.as_str(), host: url.authority(), path: &path, query: &query };
+        let headers = signature::headers(&signable, credentials, Timestamp::now());
+        let mut request = Request::new(method, url);
+        for (name, value) in headers {
+            request.headers_mut().insert(name, value.parse().ok()?);
+        }
+        Some(request)
+    }
+}
+
+fn credentials() -> Result<Credentials, Unknown> {
+    let require =
+        |name| variable(name).ok_or_else(|| Unknown::new(format!("no Baidu Cloud credentials; set {name}")));
+    Ok(Credentials {
+        access_key: require("BAIDUCLOUD_ACCESS_KEY")?,
+        secret_key: require("BAIDUCLOUD_SECRET_KEY")?,
+        security_token: variable("BAIDUCLOUD_SECURITY_TOKEN"),
+    })
+}
+
+impl Api {
+    pub fn new(environment: &Environment) -> Self {
+        Self(CloudClient::new(super::NAME, environment))
+    }
+
+    pub async fn call(&self, method: Method, call: &Call<'_>) -> Result<Value, Failure> {
+        let (action, credentials) = (format!("{method} {}", signature::path(call.path)), credentials()?);
+        let request = async {
+            call.request(method, &credentials)
+                .ok_or_else(|| Unknown::new("BAIDUCLOUD_ENDPOINT or the credentials are malformed"))
+        };
+        let reply = self.0.send(&action, request).await?;
+        let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        if reply.status.is_success() {
+            return Ok(answer);
+        }
+        let [code, message] = ["code", "message"].map(|key| answer[key].as_str().unwrap_or_default());
+        let secrets = [&*credentials.secret_key, credentials.security_token.as_deref().unwrap_or_default()];
+        Err(Failure {
+            code: code.to_owned(),
+            unknown: reply.refusal(&action, &format!("{code} {message}"), &secrets),
+        })
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, call: Call<'_>, key: &str) -> Result<Vec<T>, Unknown> {
+        let (action, call) = (&format!("GET {}", signature::path(call.path)), &call);
+        all_pages(action, |marker| async move {
+            let call = call.clone().with("maxKeys", Some("1000")).with("marker", marker.as_deref());
+            let answer = self.call(Method::GET, &call).await.map_err(|failure| failure.unknown)?;
+            page(&answer, key).map_err(|problem| Unknown::new(format!("{action}: {problem}")))
+        })
+        .await
+    }
+}
+
+pub fn page<T: DeserializeOwned>(answer: &Value, key: &str) -> Result<Page<T>, String> {
+    let items =
+        serde::Deserialize::deserialize(&answer[key]).map_err(|error| format!("bad {key}: {error}"))?;
+    // The SDKs read one spelling, and the service has been seen to send the other.
+    let flags: Vec<_> =
+        ["isTruncated", "truncated"].iter().filter_map(|flag| answer[flag].as_bool()).collect();
+    let marker = answer["nextMarker"].as_str().filter(|marker| !marker.is_empty()).map(str::to_owned);
+    if flags.contains(&true) && marker.is_none() {
+        return Err("the listing is cut short, with no marker to go on from".into());
+    }
+    Ok(Page { items, next: marker.filter(|_| flags.is_empty() || flags.contains(&true)) })
+}

@@ -1,0 +1,118 @@
+//! Whose machines a BLB sends traffic to.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::{
+    Baidu,
+    api::{Api, Call, Failure},
+    find::BALANCER,
+};
+use crate::{
+    cluster::Node,
+    provider::{Finding, Scope, Unknown, snapshot::Snapshots},
+};
+
+pub fn instance_id(node: &Node) -> Option<&str> {
+    node.provider_id.strip_prefix("cce://").filter(|id| !id.is_empty())
+}
+
+pub async fn instance_exists(api: &Api, region: &str, id: &str) -> Result<bool, Failure> {
+    match api.call(Method::GET, &Call::new(region, &["v2", "instance", id])).await {
+        Ok(answer) if answer["instance"]["id"] == id => Ok(true),
+        Ok(_) => Err(Unknown::new(format!("the answer about instance {id} does not describe it")).into()),
+        Err(failure) if failure.is_not_found() => Ok(false),
+        Err(failure) => Err(failure),
+    }
+}
+
+#[derive(Default)]
+pub struct Inspector {
+    nodes: Snapshots<HashSet<String>>,
+    /// By BLB: a backend that is not this cluster's.
+    strangers: Snapshots<Option<String>>,
+}
+
+impl Inspector {
+    pub async fn inspect(
+        &self,
+        baidu: &Baidu,
+        region: &str,
+        since: Timestamp,
+        findings: &mut [Finding],
+    ) -> Result<(), Unknown> {
+        for finding in
+            findings.iter_mut().filter(|finding| finding.is_leftover() && finding.resource.kind == BALANCER)
+        {
+            let nodes = async {
+                let nodes = baidu
+                    .environment
+                    .cluster
+                    .nodes()
+                    .await
+                    .map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+                Ok(nodes.iter().filter_map(instance_id).map(str::to_owned).collect())
+            };
+            let nodes = self.nodes.get(&Scope::default(), since, nodes).await?.value;
+            let key = Scope::new([(BALANCER, &*finding.resource.id)]);
+            if let Some(id) =
+                &*self.strangers.get(&key, since, stranger(&baidu.api, region, finding, &nodes)).await?.value
+            {
+                finding.obstruct(format!("it sends traffic to {id}, which is not a Node of this cluster"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Server {
+    instance_id: String,
+}
+
+#[derive(Deserialize)]
+struct ServerGroup {
+    id: String,
+}
+
+async fn stranger(
+    api: &Api,
+    region: &str,
+    balancer: &Finding,
+    nodes: &HashSet<String>,
+) -> Result<Option<String>, Unknown> {
+    let (id, mut servers) = (&*balancer.resource.id, Vec::<Server>::new());
+    if balancer.handle["product"] == "appblb" {
+        let groups: Vec<ServerGroup> = api
+            .list(Call::new(region, &["v1", "appblb", id, "appservergroup"]), "appServerGroupList")
+            .await?;
+        for group in groups {
+            let path = ["v1", "appblb", id, "blbrs"];
+            servers.extend(
+                api.list::<Server>(
+                    Call::new(region, &path).with("sgId", Some(&group.id)),
+                    "backendServerList",
+                )
+                .await?,
+            );
+        }
+    } else {
+        servers =
+            api.list(Call::new(region, &["v1", "blb", id, "backendserver"]), "backendServerList").await?;
+    }
+    for Server { instance_id: id } in
+        servers.into_iter().filter(|server| !nodes.contains(&server.instance_id))
+    {
+        // A leaked BLB still lists machines that have since been removed.
+        if !id.starts_with("i-")
+            || instance_exists(api, region, &id).await.map_err(|failure| failure.unknown)?
+        {
+            return Ok(Some(id));
+        }
+    }
+    Ok(None)
+}

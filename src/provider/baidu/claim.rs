@@ -1,0 +1,89 @@
+//! Which objects Baidu's controllers take, and what the user asked of them.
+
+use serde_json::json;
+
+use crate::{
+    kinds::{Spec, Subject, ingress},
+    provider::{Identity, Withdrawal},
+};
+
+/// The details of an [`Identity`].
+pub const BALANCER_NAME: &str = "blbName";
+pub const ADDRESS_NAME: &str = "eipName";
+pub const BROUGHT_BALANCER: &str = "broughtBlb";
+pub const BROUGHT_ADDRESS: &str = "broughtEip";
+/// `blb`, or `all` for the address too.
+pub const KEEP: &str = "keep";
+
+const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
+fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
+    let prefix = if subject.service().is_some() {
+        "service.beta.kubernetes.io/cce-"
+    } else {
+        "kubernetes.io/cce.ingress."
+    };
+    subject.annotation(&format!("{prefix}{name}")).filter(|value| !value.is_empty())
+}
+
+pub fn claim(subject: &Subject) -> Option<Identity> {
+    let is_claimed = match &subject.spec {
+        Spec::Service(spec) => spec.is_load_balancer() && spec.class.is_none(),
+        Spec::Ingress(spec) => {
+            subject.annotation(ingress::CLASS_ANNOTATION).or(spec.class.as_deref()) == Some("cce")
+        }
+    };
+    is_claimed.then(|| identity(subject))
+}
+
+/// What the object says, whatever its type or class. The ids that a controller notes are no part of it.
+pub fn identity(subject: &Subject) -> Identity {
+    let get = |name| annotation(subject, name);
+    // A misspelt "true" must not cost the user a load balancer.
+    let keep = |name, what| get(name).filter(|value| !value.eq_ignore_ascii_case("false")).map(|_| what);
+    match subject.service() {
+        Some(spec) => Identity::new("cce-service-controller")
+            .with(BALANCER_NAME, get("load-balancer-lb-name"))
+            .with(ADDRESS_NAME, get("elastic-ip-name"))
+            .with(BROUGHT_BALANCER, get("load-balancer-exist-id"))
+            .with(BROUGHT_ADDRESS, spec.pinned_address.as_deref())
+            .with(KEEP, keep("load-balancer-reserve-lb", "blb")),
+        None => Identity::new("cce-ingress-controller")
+            .with(BALANCER_NAME, get("blb-name"))
+            .with(KEEP, keep("keep-iaas-resource", "all")),
+    }
+}
+
+/// The BLB ids and the addresses that an object has or asks for.
+pub fn pins(subject: &Subject) -> impl Iterator<Item = &str> {
+    let annotated = [
+        "load-balancer-id",
+        "load-balancer-exist-id",
+        "load-balancer-cce-add-id",
+        "load-balancer-cce-add-eip",
+        "blb-id",
+        "eip",
+    ];
+    (annotated.into_iter().filter_map(|name| annotation(subject, name)))
+        .chain(subject.service().and_then(|spec| spec.pinned_address.as_deref()))
+        .chain(subject.addresses.iter().map(String::as_str))
+        .filter(|pin| !pin.is_empty())
+}
+
+pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
+    let is_internal = |subject| annotation(subject, "load-balancer-internal-vpc") == Some("true");
+    (old.service().is_some() && !is_internal(old) && is_internal(new) && identity(old).get(BROUGHT_ADDRESS).is_none()).then_some(
+        "this edit makes the Service internal, so the service controller will not release its EIP and will leave it behind",
+    )
+}
+
+/// The open-source controller cleans up when a Service vanishes or changes type, and at no other time.
+pub fn withdrawal(subject: &Subject) -> Option<Withdrawal> {
+    (subject.service().is_some() && subject.foreign_finalizers().next().is_none()).then(|| Withdrawal {
+        // The API server refuses source ranges on a ClusterIP Service.
+        annotations: vec![(SOURCE_RANGES, None)],
+        // `loadBalancerIP` stays: it is all that keeps the controller from releasing the user's EIP.
+        spec: Some(json!({"type": "ClusterIP", "loadBalancerSourceRanges": null})),
+        waits_for_settling: true,
+    })
+}

@@ -1,0 +1,122 @@
+//! Baidu Cloud: the open-source service controller, and CCE's current Service and Ingress controllers.
+
+mod api;
+mod backends;
+mod claim;
+mod delete;
+mod find;
+mod inventory;
+mod owner;
+mod preflight;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{
+    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
+    snapshot::Snapshots,
+};
+use crate::{
+    cluster::Node,
+    kinds::{Kind, Subject, ingress::IngressClasses, service},
+};
+
+pub const NAME: &str = "baidu";
+
+pub struct Baidu {
+    environment: Environment,
+    api: api::Api,
+    account: preflight::AccountCheck,
+    inventories: Snapshots<inventory::Inventory>,
+    living: Living,
+    backends: backends::Inspector,
+}
+
+impl Baidu {
+    pub fn new(environment: &Environment) -> Self {
+        Self {
+            environment: environment.clone(),
+            api: api::Api::new(environment),
+            account: preflight::AccountCheck::default(),
+            inventories: Snapshots::default(),
+            living: Living::new(&environment.cluster),
+            backends: backends::Inspector::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Baidu {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    /// Baidu's own fix for its read lag waited 100 seconds.
+    fn pace(&self) -> Pace {
+        Pace {
+            settle: Duration::from_secs(120),
+            poll: Duration::from_secs(10),
+            max_backoff: Duration::from_secs(30),
+        }
+    }
+
+    fn handles(&self, kind: Kind) -> bool {
+        matches!(kind, Kind::Service | Kind::Ingress)
+    }
+
+    fn hosts(&self, node: &Node) -> bool {
+        backends::instance_id(node).is_some()
+    }
+
+    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+        claim::claim(subject)
+    }
+
+    fn is_controller_finalizer(&self, finalizer: &str) -> bool {
+        finalizer == service::CONTROLLER_FINALIZER
+    }
+
+    fn has_reliable_finalizer(&self, _: &Identity) -> bool {
+        false
+    }
+
+    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
+        claim::leak_warning(old, new)
+    }
+
+    fn withdrawal(&self, subject: &Subject) -> Option<Withdrawal> {
+        claim::withdrawal(subject)
+    }
+
+    async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+        preflight::run(self, pinned).await
+    }
+
+    async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
+        let (region, cluster) = (query.scope.require("region")?, query.scope.require("cluster")?);
+        let listing = async {
+            self.account.check(self, region).await?;
+            inventory::list(&self.api, region).await
+        };
+        let snapshot = self.inventories.get(query.scope, query.not_before, listing).await?;
+        let find = |others: &[_]| {
+            find::findings(
+                &snapshot.value,
+                &owner::Owner::new(cluster, query.object, query.subject, query.record, others),
+            )
+        };
+        let mut findings = self.living.consult(query, find).await?;
+        if let Some(since) = query.inspect_since {
+            self.backends.inspect(self, region, since, &mut findings).await?;
+        }
+        Ok(Found { started_at: snapshot.started_at, findings })
+    }
+
+    async fn delete(&self, query: &Query<'_>, finding: &Finding) -> Result<(), Unknown> {
+        delete::delete(&self.api, query.scope.require("region")?, finding).await
+    }
+}

@@ -1,0 +1,113 @@
+//! What ties a name, a tag or an id to one object, or to another.
+
+use std::sync::Arc;
+
+use super::{claim, inventory::Tags};
+use crate::{
+    footprint::Record,
+    kinds::{Kind, ObjectRef, Subject, service::default_load_balancer_name},
+    provider::{Identity, Proof, ResourceId},
+};
+
+const MAX_NAME: usize = 65;
+pub const CREATED_TAG: &str = "cce-created";
+
+pub struct Owner<'a> {
+    pub cluster: &'a str,
+    pub object: &'a ObjectRef,
+    pub subject: Option<&'a Subject>,
+    pub record: &'a Record,
+    latest: Option<Identity>,
+    names: Vec<String>,
+    others: &'a [Arc<Subject>],
+}
+
+impl<'a> Owner<'a> {
+    pub fn new(
+        cluster: &'a str,
+        object: &'a ObjectRef,
+        subject: Option<&'a Subject>,
+        record: &'a Record,
+        others: &'a [Arc<Subject>],
+    ) -> Self {
+        Self {
+            cluster,
+            object,
+            subject,
+            record,
+            latest: subject.map(claim::identity),
+            names: names(cluster, object),
+            others,
+        }
+    }
+
+    pub fn by_uid(&self, name: &str, tags: &Tags) -> Option<(Proof, &'static str)> {
+        let uid = &self.object.uid;
+        if tags
+            .get(CREATED_TAG)
+            .and_then(|tag| tag.rsplit_once("/UID/"))
+            .is_some_and(|(_, tagged)| tagged == uid)
+        {
+            Some((Proof::Uid, "tagged with the object's UID"))
+        } else {
+            (name == default_load_balancer_name(uid)).then_some((Proof::Uid, "named after the object's UID"))
+        }
+    }
+
+    pub fn by_name(&self, name: &str) -> Option<(Proof, &'static str)> {
+        if name.len() == MAX_NAME && self.names.iter().any(|full| full.starts_with(name)) {
+            Some((Proof::None, "named after the object, but at a length where names are cut and can collide"))
+        } else {
+            self.names
+                .iter()
+                .any(|full| full == name)
+                .then_some((Proof::Name, "named after this cluster and the object"))
+        }
+    }
+
+    /// Whether the object has ever said this.
+    pub fn has_said(&self, detail: &str, value: &str) -> bool {
+        !value.is_empty()
+            && self
+                .record
+                .identities
+                .iter()
+                .chain(&self.latest)
+                .any(|identity| identity.get(detail) == Some(value))
+    }
+
+    /// The record does not say which wish was the last, so once the object has vanished any of them counts.
+    pub fn keeps(&self, what: &str) -> bool {
+        self.latest
+            .as_ref()
+            .map_or_else(|| self.has_said(claim::KEEP, what), |latest| latest.get(claim::KEEP) == Some(what))
+    }
+
+    pub fn has_on_record(&self, resource: &ResourceId) -> bool {
+        self.record.resources.iter().any(|sighting| sighting.resource == *resource)
+    }
+
+    /// Another living object that asks for the resource, or that a controller would give it to by its name.
+    pub fn other_user(&self, name: &str, ids: &[&str]) -> Option<&ObjectRef> {
+        let uses = |other: &&Arc<Subject>| {
+            let Some(identity) = claim::claim(other) else { return false };
+            let custom = [claim::BALANCER_NAME, claim::ADDRESS_NAME].map(|detail| identity.get(detail));
+            claim::pins(other).any(|pin| ids.contains(&pin))
+                || custom.contains(&Some(name))
+                || names(self.cluster, &other.reference)
+                    .iter()
+                    .any(|full| full == name || full.get(..MAX_NAME) == Some(name))
+        };
+        self.others.iter().find(uses).map(|other| &other.reference)
+    }
+}
+
+/// The names that the controllers have used, less the oldest, which comes from the UID.
+fn names(cluster: &str, object: &ObjectRef) -> Vec<String> {
+    let path = object.path();
+    if object.kind == Kind::Ingress {
+        vec![format!("{cluster}/ingress/{path}")]
+    } else {
+        vec![format!("CCE/SVC/{cluster}/{path}"), format!("{cluster}/{path}")]
+    }
+}

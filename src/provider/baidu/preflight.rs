@@ -1,0 +1,105 @@
+//! Finds the cluster's place in Baidu Cloud, and proves the rights that a hold needs.
+
+use futures::future::join_all;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use parking_lot::Mutex;
+use reqwest::Method;
+
+use super::{
+    Baidu,
+    api::{self, Call},
+    backends::{instance_exists, instance_id},
+};
+use crate::{
+    cluster::{Cluster, Node},
+    context::NODE_SAMPLE,
+    provider::{Scope, Unknown},
+};
+
+/// A Node can outlast its machine, so one that is missing proves nothing.
+const NODES_TO_TRY: usize = 5;
+
+pub async fn run(baidu: &Baidu, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+    let pinned = |key| pinned.and_then(|scope| scope.get(key));
+    let cluster = (baidu.environment.cluster_name.as_deref().or(pinned("cluster")))
+        .ok_or_else(|| Unknown::new("set --cluster-name to the CCE cluster id"))?;
+    let of_nodes = nodes(baidu).await?.into_iter().find_map(|node| node.region);
+    let region = api::variable("BAIDUCLOUD_REGION").or(of_nodes).or(pinned("region").map(str::to_owned));
+    let region = match region.as_deref() {
+        None => return Err(Unknown::new("no region; set BAIDUCLOUD_REGION")),
+        Some("hk") => "hkg",
+        // It becomes part of a host name.
+        Some(region) if region.bytes().all(|byte| byte.is_ascii_lowercase()) => region,
+        Some(region) => return Err(Unknown::new(format!("{region:?} is not a region"))),
+    };
+    check_permissions(baidu, region).await?;
+    baidu.account.check(baidu, region).await?;
+    check_may_withdraw(&baidu.environment.cluster).await?;
+    Ok(Scope::new([("region", region), ("cluster", cluster)]))
+}
+
+async fn nodes(baidu: &Baidu) -> Result<Vec<Node>, Unknown> {
+    let nodes = baidu.environment.cluster.some_nodes(NODE_SAMPLE).await;
+    nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))
+}
+
+/// Another account's listings would be empty without error. Credentials last as long as the process, so
+/// seeing one Node's machine with them settles it.
+#[derive(Default)]
+pub struct AccountCheck {
+    passed_in: Mutex<Option<String>>,
+}
+
+impl AccountCheck {
+    pub async fn check(&self, baidu: &Baidu, region: &str) -> Result<(), Unknown> {
+        if self.passed_in.lock().as_deref() == Some(region) {
+            return Ok(());
+        }
+        let nodes = nodes(baidu).await?;
+        let ids: Vec<_> = nodes.iter().filter_map(instance_id).take(NODES_TO_TRY).collect();
+        for id in ids {
+            if instance_exists(&baidu.api, region, id).await.map_err(|failure| failure.unknown)? {
+                *self.passed_in.lock() = Some(region.to_owned());
+                return Ok(());
+            }
+        }
+        Err(Unknown::new(format!("none of the Nodes is in the credentials' account, region {region}")))
+    }
+}
+
+async fn check_permissions(baidu: &Baidu, region: &str) -> Result<(), Unknown> {
+    let paths = [["v1", "blb"], ["v1", "appblb"], ["v1", "eip"], ["v2", "instance"]];
+    let calls = paths.each_ref().map(|path| Call::new(region, path).with("maxKeys", Some("1")));
+    let results = join_all(calls.iter().map(|call| baidu.api.call(Method::GET, call))).await;
+    let failures = calls.iter().zip(results).filter_map(|(call, result)| Some((call, result.err()?)));
+    let (denied, other): (Vec<_>, Vec<_>) = failures.partition(|(_, failure)| failure.code == "AccessDenied");
+    let mut services: Vec<_> = denied.iter().map(|(call, _)| call.service().to_uppercase()).collect();
+    services.dedup();
+    if !services.is_empty() {
+        return Err(Unknown::new(format!("the credentials lack READ on {}", services.join(", "))));
+    }
+    other.into_iter().next().map_or(Ok(()), |(_, failure)| Err(failure.unknown))
+}
+
+/// Without withdrawal, every Service's deletion would end as a leak.
+async fn check_may_withdraw(cluster: &Cluster) -> Result<(), Unknown> {
+    let attributes = ResourceAttributes {
+        verb: Some("patch".into()),
+        resource: Some("services".into()),
+        ..ResourceAttributes::default()
+    };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    let review = cluster.all().create(&Default::default(), &review).await;
+    let review =
+        review.map_err(|error| Unknown::because("cannot ask the API server for our rights", &error))?;
+    if review.status.is_some_and(|status| status.allowed) {
+        Ok(())
+    } else {
+        Err(Unknown::new(
+            "withdrawal needs the right to patch services; apply manifests/baidu-rbac.yaml, or set the chart value patchServices",
+        ))
+    }
+}
