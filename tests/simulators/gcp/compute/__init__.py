@@ -1,0 +1,17 @@
+"""A stateful simulator of the load balancing part of Compute Engine's v1 API."""
+
+from .auth import CONTROLLER, INGRESS_CONTROLLER, READ_ONLY, READ_WRITE
+from .faults import Failure, Fault
+from .simulator import Compute
+from .wire import Request
+
+__all__ = [
+    "CONTROLLER",
+    "INGRESS_CONTROLLER",
+    "READ_ONLY",
+    "READ_WRITE",
+    "Compute",
+    "Failure",
+    "Fault",
+    "Request",
+]
