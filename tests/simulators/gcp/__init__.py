@@ -1,0 +1,18 @@
+"""Google Cloud on loopback: the Compute API, clusters that live in it, and a stand-in for ingress-gce."""
+
+from .cluster import Cluster
+from .compute import CONTROLLER, INGRESS_CONTROLLER, READ_ONLY, READ_WRITE, Compute, Failure, Fault, Request
+from .ingress_gce import IngressGce
+
+__all__ = [
+    "CONTROLLER",
+    "INGRESS_CONTROLLER",
+    "READ_ONLY",
+    "READ_WRITE",
+    "Cluster",
+    "Compute",
+    "Failure",
+    "Fault",
+    "IngressGce",
+    "Request",
+]
