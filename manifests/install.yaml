@@ -309,6 +309,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # On Google Cloud, kube-system's holds the cluster's id. A Role there would outlast `cloudhold uninstall`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ingress-uid]
+    verbs: [get]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [ingressclassparams]
     verbs: [get]
@@ -562,3 +567,38 @@ webhooks:
         resources: [ingresses, ingresses/status]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+  # The one write that fails closed. If ingress-gce dropped its finalizer while ours keeps the Ingress, and
+  # cloudhold did not withdraw it in that write, ingress-gce would build the load balancer again and leak it.
+  - name: ingress-gce.cloudhold.dev
+    admissionReviewVersions: [v1]
+    # cloudhold fills in caBundle.
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /mutate
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingresses, ingresses/status]
+        operations: [UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: terminating
+        expression: has(oldObject.metadata.deletionTimestamp)
+      - name: stays-held
+        expression: >-
+          [object, oldObject].all(o, 'cloudhold.dev/cleanup' in o.metadata.?finalizers.orValue([]))
+      - name: drops-the-finalizer-of-ingress-gce
+        expression: >-
+          [oldObject, object].map(o, o.metadata.?finalizers.orValue([]).exists(name, name in
+            ['networking.gke.io/ingress-finalizer', 'networking.gke.io/ingress-finalizer-V2'])) == [true, false]
+      - name: not-withdrawn
+        expression: >-
+          [object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue('')].exists(class,
+            class in ['gce', 'gce-internal', 'gce-regional-external'] ||
+            class == '' && !object.?spec.?ingressClassName.hasValue())

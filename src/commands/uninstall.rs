@@ -35,7 +35,7 @@ use crate::{
         self, Cluster, ClusterFlags, lease,
         namespaces::with_namespace,
         unless_missing,
-        writes::{Edit, retry_on_conflict},
+        writes::{Edit, post_params, retry_on_conflict},
     },
     context::{Behaviour, Context},
     footprint::Footprint,
@@ -124,12 +124,23 @@ async fn stop_guard(cluster: &Cluster, patience: Duration) -> Result<()> {
         }
         if Instant::now() >= deadline {
             say("It has not stopped, perhaps because its node is gone. Taking its rights away instead.");
-            delete(&cluster.all::<MutatingWebhookConfiguration>(), names::APP).await?;
+            retry_on_conflict(|| keep_only_closed_webhooks(cluster)).await?;
             delete(&cluster.all::<ClusterRoleBinding>(), names::APP).await?;
             return delete(&cluster.own::<RoleBinding>(), names::APP).await.map(drop);
         }
         sleep(Duration::from_millis(500)).await;
     }
+}
+
+/// A pod that still answers must add no finalizer, and ingress-gce must still not let go before we do.
+async fn keep_only_closed_webhooks(cluster: &Cluster) -> Result<()> {
+    let api = cluster.all::<MutatingWebhookConfiguration>();
+    let Some(mut configuration) = unless_missing(api.get(names::APP).await)? else { return Ok(()) };
+    if let Some(webhooks) = &mut configuration.webhooks {
+        webhooks.retain(|webhook| webhook.failure_policy.as_deref() == Some("Fail"));
+    }
+    unless_missing(api.replace(names::APP, &post_params(), &configuration).await)?;
+    Ok(())
 }
 
 /// Ends only on a listing in which no object has anything of ours.

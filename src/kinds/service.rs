@@ -22,6 +22,8 @@ pub struct ServiceSpec {
     service_type: Option<String>,
     #[serde(rename = "loadBalancerClass")]
     pub class: Option<String>,
+    #[serde(rename = "loadBalancerIP")]
+    pub ip: Option<String>,
 }
 
 impl ServiceSpec {

@@ -5,6 +5,7 @@
 
 mod answer;
 mod aws;
+mod gcp;
 mod http;
 mod registry;
 mod snapshot;

@@ -38,6 +38,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # On Google Cloud, kube-system's holds the cluster's id. A Role there would outlast `cloudhold uninstall`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ingress-uid]
+    verbs: [get]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [ingressclassparams]
     verbs: [get]

@@ -1,0 +1,105 @@
+//! Calls to the Compute API, and its ways of saying no.
+
+use parking_lot::Mutex;
+use reqwest::{Method, Request, StatusCode, Url, header::AUTHORIZATION};
+use serde_json::Value;
+
+use super::{NAME, credentials::LazyCredentials, resource::is_segment};
+use crate::provider::{
+    Environment, Unknown,
+    http::{CloudClient, Reply},
+};
+
+/// gcloud's own name for it.
+const ENDPOINT_VARIABLE: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";
+const ENDPOINT: &str = "https://compute.googleapis.com/compute/v1/";
+
+pub struct Api {
+    client: CloudClient,
+    credentials: LazyCredentials,
+    endpoint: String,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub unknown: Unknown,
+    /// The very thing that was asked for does not exist, as opposed to its project or the URL.
+    pub is_missing: bool,
+    /// The permission that the caller lacks.
+    pub lacks: Option<String>,
+}
+
+impl From<Unknown> for Failure {
+    fn from(unknown: Unknown) -> Self {
+        Self { unknown, is_missing: false, lacks: None }
+    }
+}
+
+impl From<Failure> for Unknown {
+    fn from(failure: Failure) -> Self {
+        failure.unknown
+    }
+}
+
+impl Api {
+    pub fn new(environment: &Environment) -> Self {
+        let endpoint = std::env::var(ENDPOINT_VARIABLE).ok().filter(|endpoint| !endpoint.is_empty());
+        Self {
+            client: CloudClient::new(NAME, environment),
+            credentials: LazyCredentials::default(),
+            endpoint: endpoint.unwrap_or_else(|| ENDPOINT.into()),
+        }
+    }
+
+    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, Failure> {
+        self.call(Method::GET, path, query).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<Value, Failure> {
+        self.call(Method::DELETE, path, &[]).await
+    }
+
+    async fn call(&self, method: Method, path: &str, query: &[(&str, &str)]) -> Result<Value, Failure> {
+        let action = format!("{method} {path}");
+        let mut request = Request::new(method, url(&self.endpoint, path, query)?);
+        let token = Mutex::new(String::new());
+        let authorized = async {
+            *request.headers_mut() = self.credentials.headers().await?;
+            let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+            header.unwrap_or_default().trim_start_matches("Bearer ").clone_into(&mut token.lock());
+            Ok(request)
+        };
+        let reply = self.client.send(&action, authorized).await?;
+        if reply.status == StatusCode::UNAUTHORIZED {
+            self.credentials.forget();
+        }
+        if !reply.status.is_success() {
+            return Err(failure(&reply, &action, path, &token.into_inner()));
+        }
+        Ok(serde_json::from_slice(&reply.body).map_err(|error| Unknown::because(&action, &error))?)
+    }
+}
+
+pub fn url(endpoint: &str, path: &str, query: &[(&str, &str)]) -> Result<Url, Unknown> {
+    if !path.split('/').all(is_segment) {
+        return Err(Unknown::new(format!("{path:?} is not a path in the Compute API")));
+    }
+    let url = Url::parse(&format!("{}/{path}", endpoint.trim_end_matches('/')));
+    let mut url = url.map_err(|error| Unknown::because(ENDPOINT_VARIABLE, &error))?;
+    if !query.is_empty() {
+        url.query_pairs_mut().extend_pairs(query);
+    }
+    Ok(url)
+}
+
+fn failure(reply: &Reply, action: &str, path: &str, token: &str) -> Failure {
+    let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let text = |pointer| body.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let (reason, message) = (text("/error/errors/0/reason"), text("/error/message"));
+    let permission = message.strip_prefix("Required '").and_then(|rest| rest.split_once("' permission"));
+    Failure {
+        unknown: reply.refusal(action, &format!("{reason} {message}"), &[token]),
+        is_missing: reply.status == StatusCode::NOT_FOUND && message.contains(&format!("'{path}'")),
+        lacks: permission.map(|(permission, _)| permission.to_owned()),
+    }
+}

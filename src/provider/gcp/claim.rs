@@ -1,0 +1,133 @@
+//! Which objects Google's controllers take, and which load balancer they make for each.
+
+use crate::{
+    kinds::{
+        Spec, Subject,
+        ingress::{CLASS_ANNOTATION, IngressSpec},
+        service::{self, ServiceSpec},
+    },
+    provider::{Identity, Withdrawal},
+};
+
+/// Flags that cloudhold cannot see decide between the cloud controller manager and ingress-gce.
+pub const SERVICE_CONTROLLER: &str = "gce-service-controller";
+pub const INGRESS_CONTROLLER: &str = "ingress-gce";
+
+pub const INTERNAL: &str = "INTERNAL";
+pub const EXTERNAL: &str = "EXTERNAL";
+
+/// An Ingress class that nobody serves.
+const WITHDRAWN: &str = "cloudhold-withdrawn";
+const GLOBAL_CLASS: &str = "gce";
+const EXTERNAL_NEG_CLASS: &str = "networking.gke.io/l4-regional-external";
+
+pub const INGRESS_FINALIZER_V2: &str = "networking.gke.io/ingress-finalizer-V2";
+const INGRESS_FINALIZERS: [&str; 2] = ["networking.gke.io/ingress-finalizer", INGRESS_FINALIZER_V2];
+const SERVICE_FINALIZERS: [&str; 6] = [
+    service::CONTROLLER_FINALIZER,
+    "gke.networking.io/l4-ilb-v1",
+    "gke.networking.io/l4-ilb-v2",
+    "gke.networking.io/l4-netlb-v1",
+    "gke.networking.io/l4-netlb-v2",
+    "gke.networking.io/l4-netlb-v3",
+];
+
+/// Lists of the user's own addresses and certificates.
+const BROUGHT: [&str; 4] = [
+    "networking.gke.io/load-balancer-ip-addresses",
+    "kubernetes.io/ingress.global-static-ip-name",
+    "kubernetes.io/ingress.regional-static-ip-name",
+    "ingress.gcp.kubernetes.io/pre-shared-cert",
+];
+
+pub fn claim(subject: &Subject) -> Option<Identity> {
+    let identity = match &subject.spec {
+        Spec::Service(spec) => Identity::new(SERVICE_CONTROLLER).with("scheme", Some(scheme(subject, spec)?)),
+        Spec::Ingress(spec) => Identity::new(INGRESS_CONTROLLER).with("class", Some(class(subject, spec)?)),
+    };
+    // Kept on record because the object may be gone by the time of a repair.
+    let brought = Vec::from_iter(brought(subject).filter(|name| could_pass_for_ours(name))).join(",");
+    Some(identity.with("brought", Some(&*brought).filter(|list| !list.is_empty())))
+}
+
+fn scheme(subject: &Subject, spec: &ServiceSpec) -> Option<&'static str> {
+    if !spec.is_load_balancer() {
+        return None;
+    }
+    match spec.class.as_deref() {
+        None if is_annotated_internal(subject) => Some(INTERNAL),
+        None | Some(EXTERNAL_NEG_CLASS | "networking.gke.io/l4-regional-external-legacy") => Some(EXTERNAL),
+        Some("networking.gke.io/l4-regional-internal" | "networking.gke.io/l4-regional-internal-legacy") => {
+            Some(INTERNAL)
+        }
+        Some(_) => None,
+    }
+}
+
+fn is_annotated_internal(subject: &Subject) -> bool {
+    ["networking.gke.io/load-balancer-type", "cloud.google.com/load-balancer-type"]
+        .into_iter()
+        .any(|key| matches!(subject.annotation(key), Some("Internal" | "internal")))
+}
+
+/// ingress-gce reads no IngressClass. The fail-closed webhook repeats this rule.
+fn class<'a>(subject: &'a Subject, spec: &IngressSpec) -> Option<&'a str> {
+    match subject.annotation(CLASS_ANNOTATION).unwrap_or_default() {
+        "" if spec.class.is_none() => Some(GLOBAL_CLASS),
+        class @ (GLOBAL_CLASS | "gce-internal" | "gce-regional-external") => Some(class),
+        _ => None,
+    }
+}
+
+pub fn is_regional(identity: &Identity) -> bool {
+    identity.get("class").is_some_and(|class| class != GLOBAL_CLASS)
+}
+
+/// The names and IP addresses that the object asks its controller to use.
+pub fn brought(subject: &Subject) -> impl Iterator<Item = &str> {
+    let listed =
+        BROUGHT.into_iter().filter_map(|key| subject.annotation(key)).flat_map(|list| list.split(','));
+    subject.service().and_then(|spec| spec.ip.as_deref()).into_iter().chain(listed).map(str::trim)
+}
+
+/// Other names can never be found, and would only make a new identity of every certificate renewal.
+fn could_pass_for_ours(name: &str) -> bool {
+    let stem = name.trim_end_matches("-ipv6");
+    name.starts_with("k8s") || stem.starts_with('a') && stem.len() == 32 || name.contains(['.', ':'])
+}
+
+/// The NEG controller ignores a deletion timestamp, so it keeps these until the Service has vanished.
+pub fn keeps_neg(subject: &Subject, name: &str) -> bool {
+    let is_listed =
+        || subject.annotation("cloud.google.com/neg-status").is_some_and(|status| status.contains(name));
+    subject.service().is_some_and(|spec| {
+        scheme(subject, spec) == Some(EXTERNAL)
+            && (spec.class.as_deref() == Some(EXTERNAL_NEG_CLASS) || is_listed())
+    })
+}
+
+pub fn is_controller_finalizer(finalizer: &str) -> bool {
+    SERVICE_FINALIZERS.contains(&finalizer) || INGRESS_FINALIZERS.contains(&finalizer)
+}
+
+/// Not before ingress-gce lets go: under a foreign class it would clean the global scope only.
+pub fn withdrawal(subject: &Subject) -> Option<Withdrawal> {
+    class(subject, subject.ingress()?)?;
+    let is_at_work = INGRESS_FINALIZERS.iter().any(|finalizer| subject.has_finalizer(finalizer));
+    let annotations = vec![(CLASS_ANNOTATION, Some(WITHDRAWN.to_owned()))];
+    (!is_at_work).then(|| Withdrawal { annotations, ..Withdrawal::default() })
+}
+
+pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
+    let ended = claim(old).filter(|_| claim(new).is_none() && !old.is_terminating())?;
+    if is_regional(&ended) {
+        return Some(
+            "under another class ingress-gce cleans up global resources only, and will leave this regional load \
+             balancer behind",
+        );
+    }
+    (old.service()?.class.is_none() && is_annotated_internal(old) && !is_annotated_internal(new)).then_some(
+        "this edit drops load-balancer-type, so the service controller will look for an external load balancer \
+         and may leave parts of the internal one behind",
+    )
+}

@@ -1,0 +1,65 @@
+//! The one call that changes the cloud, and the wait for its outcome.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    api::{Api, Failure},
+    resource::{Resource, is_segment, parent_of},
+};
+use crate::provider::{Finding, Unknown};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_secs(180);
+
+pub async fn delete(api: &Api, finding: &Finding) -> Result<(), Unknown> {
+    let path = &finding.resource.id;
+    let Some(current) = unless_missing(api.get(path, &[]).await)? else { return Ok(()) };
+    check_unchanged(&Resource::read(&current)?, finding)?;
+    let Some(mut operation) = unless_missing(api.delete(path).await)? else { return Ok(()) };
+
+    let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+    while operation["status"] != "DONE" {
+        let name = operation["name"].as_str().filter(|name| is_segment(name));
+        let name = name.ok_or_else(|| Unknown::new(format!("DELETE {path}: the answer is no operation")))?;
+        if Instant::now() >= deadline {
+            return Err(Unknown::new(format!("DELETE {path}: {name} has not finished")));
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(MAX_PAUSE);
+        operation = api.get(&format!("{}/operations/{name}", parent_of(path)), &[]).await?;
+    }
+    outcome(path, &operation)
+}
+
+fn unless_missing(result: Result<Value, Failure>) -> Result<Option<Value>, Unknown> {
+    match result {
+        Err(failure) if failure.is_missing => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+/// A delete takes no precondition, names are reused, and the API may release an address that is in use.
+pub fn check_unchanged(current: &Resource, finding: &Finding) -> Result<(), Unknown> {
+    if finding.handle != current.id.as_str() || current.opted_out || !current.users.is_empty() {
+        return Err(Unknown::new(format!(
+            "{} was replaced, labelled or put to use meanwhile",
+            finding.resource
+        )));
+    }
+    Ok(())
+}
+
+/// `DONE` says only that it is over.
+pub fn outcome(path: &str, operation: &Value) -> Result<(), Unknown> {
+    let error = &operation["error"]["errors"][0];
+    let has_failed = !operation["error"].is_null() || !operation["httpErrorStatusCode"].is_null();
+    if !has_failed || error["code"] == "RESOURCE_NOT_FOUND" {
+        return Ok(());
+    }
+    let text = |field: &str| error[field].as_str().unwrap_or_default();
+    Err(Unknown::new(format!("DELETE {path}: the operation failed: {} {}", text("code"), text("message"))))
+}

@@ -1,0 +1,115 @@
+//! Finds the cluster's place in Google Cloud, and proves that the credentials can read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::{
+    Gcp, Place,
+    api::{Api, Failure},
+    inventory, project_id,
+    resource::INSTANCES,
+    strangers,
+};
+use crate::{
+    cluster::{Cluster, Node, unless_missing},
+    context::NODE_SAMPLE,
+    provider::{Scope, Unknown},
+};
+
+const ID_MAP: &str = "the ConfigMap kube-system/ingress-uid";
+
+pub async fn run(gcp: &Gcp, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+    let Gcp { flags, api, environment, .. } = gcp;
+    let nodes = environment.cluster.some_nodes(NODE_SAMPLE).await;
+    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let pinned = |key| pinned.and_then(|scope| scope.get(key));
+    let instances = || nodes.iter().filter_map(instance_of);
+    let projects = instances().map(|(project, ..)| project).collect();
+    let project = choose("--gcp-project", flags.gcp_project.as_deref(), &projects, pinned("project"))?;
+    project_id(project).map_err(|why| Unknown::new(format!("project {project:?}: {why}")))?;
+    let regions = instances().filter_map(|(_, zone, _)| Some(zone.rsplit_once('-')?.0)).collect();
+    let region = choose("--gcp-region", flags.gcp_region.as_deref(), &regions, pinned("region"))?;
+
+    let ids = cluster_ids(&environment.cluster).await?;
+    let id = |key| ids.get(key).map(String::as_str).filter(|id| !id.is_empty());
+    let cluster_uid =
+        flags.gcp_cluster_uid.as_deref().or(id("uid")).or(pinned("clusterUid")).ok_or_else(|| {
+            Unknown::new(format!(
+                "{ID_MAP} has no uid yet; start the cloud controllers, or set --gcp-cluster-uid"
+            ))
+        })?;
+    let provider_uid = id("provider-uid").or(id("uid")).or(pinned("providerUid")).unwrap_or(cluster_uid);
+
+    let host = api.get(&format!("projects/{project}/getXpnHost"), &[]).await;
+    let host_name = host.as_ref().ok().and_then(|host| host["name"].as_str()).map(str::to_owned);
+    // A cluster never changes its network, also not when its project gets a host later.
+    let known = pinned("networkProject").filter(|_| pinned("project") == Some(project));
+    let network_project =
+        flags.gcp_network_project.as_deref().or(known).or(host_name.as_deref()).unwrap_or(project);
+    let kube_system_uid = &environment.cluster.uid;
+    let place = Place { project, region, network_project, cluster_uid, provider_uid, kube_system_uid };
+    check_permissions(api, place, host.err()).await?;
+    if network_project != project && host_name.as_deref() != Some(network_project) {
+        return Err(Unknown::new(format!("{network_project} is not the Shared VPC host of {project}")));
+    }
+    Ok(place.scope())
+}
+
+/// Project, zone and name.
+pub fn instance_of(node: &Node) -> Option<(&str, &str, &str)> {
+    let (project, rest) = node.provider_id.strip_prefix("gce://")?.split_once('/')?;
+    rest.split_once('/').map(|(zone, name)| (project, zone, name))
+}
+
+/// The wrong project or region would answer every question with "nothing here".
+pub fn choose<'a>(
+    flag: &str,
+    told: Option<&'a str>,
+    of_nodes: &BTreeSet<&'a str>,
+    pinned: Option<&'a str>,
+) -> Result<&'a str, Unknown> {
+    let fits = |value: &&str| of_nodes.is_empty() || of_nodes.contains(value);
+    let listed = Vec::from_iter(of_nodes.iter().copied()).join(", ");
+    let only = of_nodes.first().copied().filter(|_| of_nodes.len() == 1);
+    match told.or(pinned.filter(fits)).or(only) {
+        Some(chosen) if fits(&chosen) => Ok(chosen),
+        Some(told) => Err(Unknown::new(format!("{flag} is {told}, but the Nodes are in {listed}"))),
+        None if of_nodes.is_empty() => Err(Unknown::new(format!("set {flag}: the Nodes do not tell"))),
+        None => Err(Unknown::new(format!("set {flag}: the Nodes are in {listed}"))),
+    }
+}
+
+async fn cluster_ids(cluster: &Cluster) -> Result<BTreeMap<String, String>, Unknown> {
+    let maps = kube::Api::<ConfigMap>::namespaced(cluster.client.clone(), "kube-system");
+    let map = unless_missing(maps.get("ingress-uid").await);
+    let map = map.map_err(|error| Unknown::because(&format!("cannot read {ID_MAP}"), &error))?;
+    Ok(map.and_then(|map| map.data).unwrap_or_default())
+}
+
+/// Tries every read that a hold can need, so that none is found missing while an object waits on it.
+async fn check_permissions(api: &Api, place: Place<'_>, earlier: Option<Failure>) -> Result<(), Unknown> {
+    let mut probes = Vec::from_iter(inventory::listings(place).into_iter().map(|path| (path, None)));
+    probes.push((inventory::aggregated_path(place, INSTANCES), Some(("fields", strangers::FIELDS))));
+    let results = join_all(probes.iter().map(|(path, fields)| async move {
+        api.get(path, &Vec::from_iter(fields.iter().copied().chain([("maxResults", "1")]))).await
+    }));
+    let mut failures = Vec::from_iter(earlier.map(|failure| (place.project, failure)));
+    for ((path, _), result) in probes.iter().zip(results.await) {
+        failures.extend(result.err().map(|failure| (path.split('/').nth(1).unwrap_or_default(), failure)));
+    }
+    let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
+    for (project, failure) in &failures {
+        if let Some(permission) = &failure.lacks {
+            lacking.entry(*project).or_default().insert(permission.as_str());
+        }
+    }
+    if !lacking.is_empty() {
+        let parts = lacking
+            .into_iter()
+            .map(|(project, all)| format!("in {project}: {}", Vec::from_iter(all).join(", ")));
+        return Err(Unknown::new(format!("the credentials lack, {}", Vec::from_iter(parts).join("; "))));
+    }
+    failures.into_iter().next().map_or(Ok(()), |(_, failure)| Err(failure.unknown))
+}

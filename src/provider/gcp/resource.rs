@@ -1,0 +1,159 @@
+//! A Compute resource, cut down to what says whose it is and what it uses.
+
+use serde_json::Value;
+
+use crate::{
+    names,
+    provider::{ResourceId, Unknown},
+};
+
+pub const FORWARDING_RULES: &str = "forwardingRules";
+pub const ADDRESSES: &str = "addresses";
+pub const TARGET_POOLS: &str = "targetPools";
+pub const HTTP_PROXIES: &str = "targetHttpProxies";
+pub const HTTPS_PROXIES: &str = "targetHttpsProxies";
+pub const URL_MAPS: &str = "urlMaps";
+pub const CERTIFICATES: &str = "sslCertificates";
+pub const BACKEND_SERVICES: &str = "backendServices";
+pub const HEALTH_CHECKS: &str = "healthChecks";
+pub const HTTP_HEALTH_CHECKS: &str = "httpHealthChecks";
+pub const NEGS: &str = "networkEndpointGroups";
+pub const FIREWALLS: &str = "firewalls";
+pub const INSTANCE_GROUPS: &str = "instanceGroups";
+pub const INSTANCES: &str = "instances";
+
+const KINDS: [(&str, &str); 13] = [
+    (FORWARDING_RULES, "forwarding-rule"),
+    (ADDRESSES, "address"),
+    (TARGET_POOLS, "target-pool"),
+    (HTTP_PROXIES, "target-http-proxy"),
+    (HTTPS_PROXIES, "target-https-proxy"),
+    (URL_MAPS, "url-map"),
+    (CERTIFICATES, "ssl-certificate"),
+    (BACKEND_SERVICES, "backend-service"),
+    (HEALTH_CHECKS, "health-check"),
+    (HTTP_HEALTH_CHECKS, "http-health-check"),
+    (NEGS, "network-endpoint-group"),
+    (FIREWALLS, "firewall"),
+    (INSTANCES, "instance"),
+];
+
+/// The fields, at any depth, through which one resource uses another.
+const LINK_FIELDS: [&str; 11] = [
+    "backendService",
+    "backupPool",
+    "defaultService",
+    "errorService",
+    "group",
+    "healthChecks",
+    "instances",
+    "service",
+    "sslCertificates",
+    "target",
+    "urlMap",
+];
+
+const OWNER_KEYS: [&str; 3] =
+    ["kubernetes.io/service-name", "networking.gke.io/service-name", "kubernetes.io/ingress-name"];
+
+#[derive(Debug)]
+pub struct Resource {
+    /// `projects/P/global/urlMaps/NAME`
+    pub path: String,
+    /// Differs for a new resource of the same name. It is too large for a signed number.
+    pub id: String,
+    /// Null unless the description is JSON.
+    description: Value,
+    pub scheme: Option<String>,
+    pub address: Option<String>,
+    pub opted_out: bool,
+    /// The paths that it uses.
+    pub links: Vec<String>,
+    /// The paths that use it. Only an address lists them.
+    pub users: Vec<String>,
+}
+
+impl Resource {
+    pub fn read(item: &Value) -> Result<Self, Unknown> {
+        let text = |field: &str| item[field].as_str();
+        let (Some(path), Some(id)) = (text("selfLink").and_then(path_of), text("id")) else {
+            return Err(Unknown::new("Compute sent a resource without a link or an id"));
+        };
+        let mut links = Vec::new();
+        collect_links(item, false, &mut links);
+        links.sort();
+        links.dedup();
+        let users = item["users"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Ok(Self {
+            path: path.to_owned(),
+            id: id.to_owned(),
+            description: text("description")
+                .and_then(|json| serde_json::from_str(json).ok())
+                .unwrap_or_default(),
+            scheme: text("loadBalancingScheme").map(str::to_owned),
+            address: text("address").map(str::to_owned),
+            opted_out: item["labels"].get(names::CLOUD_IGNORE).is_some(),
+            links,
+            users: users.map(|link| path_of(link).unwrap_or(link).to_owned()).collect(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        name_of(&self.path)
+    }
+
+    pub fn collection(&self) -> &str {
+        collection_of(&self.path)
+    }
+
+    pub fn described(&self, key: &str) -> Option<&str> {
+        self.description[key].as_str().filter(|value| !value.is_empty())
+    }
+
+    /// The `namespace/name` in its description, which names no cluster.
+    pub fn owner(&self) -> Option<&str> {
+        OWNER_KEYS.into_iter().find_map(|key| self.described(key))
+    }
+}
+
+fn collect_links(value: &Value, is_link: bool, links: &mut Vec<String>) {
+    match value {
+        Value::String(link) if is_link => links.push(path_of(link).unwrap_or(link).to_owned()),
+        Value::Array(items) => items.iter().for_each(|item| collect_links(item, is_link, links)),
+        Value::Object(fields) => {
+            for (field, value) in fields.iter().filter(|(field, _)| *field != "labels") {
+                collect_links(value, LINK_FIELDS.contains(&field.as_str()), links);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Links name another host than the one that was called, so only their paths compare.
+fn path_of(link: &str) -> Option<&str> {
+    link.get(link.find("/projects/")? + 1..)
+}
+
+pub fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+pub fn collection_of(path: &str) -> &str {
+    path.rsplit('/').nth(1).unwrap_or_default()
+}
+
+/// The project, and the region or zone or `global`.
+pub fn parent_of(path: &str) -> &str {
+    path.rsplitn(3, '/').nth(2).unwrap_or_default()
+}
+
+pub fn id_of(path: &str) -> ResourceId {
+    let kind = KINDS.iter().find(|(collection, _)| *collection == collection_of(path));
+    ResourceId::new(kind.map_or("resource", |(_, kind)| kind), path)
+}
+
+/// Whether the text can only ever be one step of a URL's path.
+pub fn is_segment(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || "-_.:".contains(character))
+}
