@@ -110,12 +110,20 @@ pub fn is_controller_finalizer(finalizer: &str) -> bool {
     SERVICE_FINALIZERS.contains(&finalizer) || INGRESS_FINALIZERS.contains(&finalizer)
 }
 
+pub fn has_ingress_finalizer(subject: &Subject) -> bool {
+    INGRESS_FINALIZERS.iter().any(|finalizer| subject.has_finalizer(finalizer))
+}
+
+/// A flag can give ingress-gce one more class, for which it uses the same names.
+pub fn may_be_served_under_another_class(subject: &Subject) -> bool {
+    has_ingress_finalizer(subject) && !subject.is_terminating() && claim(subject).is_none()
+}
+
 /// Not before ingress-gce lets go: under a foreign class it would clean the global scope only.
 pub fn withdrawal(subject: &Subject) -> Option<Withdrawal> {
     class(subject, subject.ingress()?)?;
-    let is_at_work = INGRESS_FINALIZERS.iter().any(|finalizer| subject.has_finalizer(finalizer));
     let annotations = vec![(CLASS_ANNOTATION, Some(WITHDRAWN.to_owned()))];
-    (!is_at_work).then(|| Withdrawal { annotations, ..Withdrawal::default() })
+    (!has_ingress_finalizer(subject)).then(|| Withdrawal { annotations, ..Withdrawal::default() })
 }
 
 pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {

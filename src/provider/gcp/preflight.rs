@@ -34,6 +34,11 @@ pub async fn run(gcp: &Gcp, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
 
     let ids = cluster_ids(&environment.cluster).await?;
     let id = |key| ids.get(key).map(String::as_str).filter(|id| !id.is_empty());
+    if let Some((told, actual)) =
+        flags.gcp_cluster_uid.as_deref().zip(id("uid")).filter(|(told, actual)| told != actual)
+    {
+        return Err(Unknown::new(format!("--gcp-cluster-uid is {told}, but {ID_MAP} says {actual}")));
+    }
     let cluster_uid =
         flags.gcp_cluster_uid.as_deref().or(id("uid")).or(pinned("clusterUid")).ok_or_else(|| {
             Unknown::new(format!(

@@ -26,7 +26,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub fn findings(&self) -> Vec<Finding> {
         let mut neighbours = self.query.neighbours.of(self.query.object);
-        neighbours.retain(|other| claim::claim(other).is_some());
+        neighbours.retain(|other| claim::claim(other).is_some() || claim::has_ingress_finalizer(other));
         let mut found = Vec::new();
         if self.query.object.kind == Kind::Service {
             found = service::findings(self, &neighbours);
@@ -44,6 +44,10 @@ impl Search<'_> {
             }
             if self.is_brought(resource, &neighbours) {
                 found[index].spare("an object asks for it by name or address, so it is the user's");
+            }
+            if self.query.subject.is_some_and(claim::may_be_served_under_another_class) {
+                found[index]
+                    .obstruct("ingress-gce has not let go of the Ingress, and may serve its new class");
             }
             if let Some(backend) = self.foreign_backend(resource) {
                 protect_traffic(&mut found, index, backend);

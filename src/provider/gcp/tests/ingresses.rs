@@ -97,6 +97,18 @@ fn a_namesake_keeps_everything() {
 }
 
 #[test]
+fn nothing_is_taken_from_an_unknown_class_that_has_the_controllers_finalizer() {
+    let mut custom = ingress("namespace/name", json!({CLASS_ANNOTATION: "custom"}), "name");
+    custom.finalizers.push(claim::INGRESS_FINALIZER_V2.into());
+    let (mut world, ..) = v2_world(json!({}), "global");
+    world.others.push(Arc::new(custom.clone()));
+    assert!(world.repair().is_empty());
+    (world.subject, world.others) = (custom, Vec::new());
+    assert!(world.repair().is_empty());
+    assert_eq!(world.held_by(), world.paths());
+}
+
+#[test]
 fn the_default_backend_and_other_namespaces_backends_stay() {
     let mut world = World::of(ingress("kube-system/x", json!({}), "default-http-backend"));
     let default = "k8s-be-30001--0123456789abcdef";

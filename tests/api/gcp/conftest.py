@@ -1,0 +1,29 @@
+import pytest
+
+from lab.gcp import GcpCluster, permissions_used, role
+from simulators.gcp import READ_ONLY, READ_WRITE, Compute
+
+
+@pytest.fixture
+def compute(request):
+    """An indirect parameter names a Shared VPC host project."""
+    with Compute(host_project=getattr(request, "param", None)) as simulator:
+        yield simulator
+        for token in (READ_ONLY, READ_WRITE):
+            assert permissions_used(simulator, token) <= role(token), "a role lacks a permission"
+
+
+@pytest.fixture
+def gcp(compute, kube, tmp_path):
+    """A cluster on Google Cloud whose controllers have not started yet."""
+    cluster = GcpCluster(compute, kube, tmp_path)
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def gcp_guard(gcp, new_guard):
+    """Starts a guard that is told nothing about the cloud, with just the rights that its flags need."""
+    return lambda *flags: new_guard(
+        gcp.environment(READ_WRITE if "--repair" in flags else READ_ONLY), *flags
+    ).start()

@@ -1,0 +1,84 @@
+"""Unattended repair beside what it must not touch."""
+
+import re
+
+import pytest
+
+from lab.gcp import CLASS, INTERNAL, LONG_NAME, collections, provision_ingress
+from lab.guard import provision, record, wait_until_gone
+from lab.kube import service
+from lab.process import eventually
+from simulators.gcp import READ_WRITE, Cluster
+from simulators.gcp.names import Names
+
+
+def strip_and_delete(kube, item):
+    """cloudhold, if it runs, puts its own finalizer back."""
+    resource, name = {"Service": "services", "Ingress": "ingresses"}[item["kind"]], item["metadata"]["name"]
+    kube.patch(resource, name, {"metadata": {"finalizers": None}})
+    kube.delete(resource, name)
+
+
+def test_deleting_one_of_two_services_leaves_what_they_share(kube, gcp, gcp_guard):
+    gcp.start_service_controller()
+    gcp_guard("--repair")
+    provision(kube, service("stays"))
+    before = gcp.paths()
+    assert collections({path for path in before if gcp.cluster.uid in path}) == [
+        "firewalls",
+        "httpHealthChecks",
+    ]
+    web = provision(kube, service("web"))
+    gcp.stop()
+    strip_and_delete(kube, web)
+    wait_until_gone(kube, web)
+    assert len(gcp.compute.writes(READ_WRITE)) == 3
+    assert gcp.paths() == before
+
+
+def provision_all(kube):
+    classes = {name: f"networking.gke.io/l4-regional-{name}" for name in ("internal", "external")}
+    local = {"externalTrafficPolicy": "Local"}
+    return [
+        provision_ingress(kube, LONG_NAME, {CLASS: "gce"}),
+        provision_ingress(kube, "regional", {CLASS: "gce-regional-external"}, tls=True),
+        provision(kube, service("inner", INTERNAL, loadBalancerClass=classes["internal"], **local)),
+        provision(kube, service("outer", loadBalancerClass=classes["external"], **local)),
+    ]
+
+
+@pytest.mark.parametrize("compute", ["host-project"], indirect=True)
+def test_a_second_cluster_with_the_same_names_loses_nothing(kube, gcp, gcp_guard):
+    # The other cluster's v1 names for the long Ingress are exactly those that a copy here would have.
+    neighbour = Cluster(gcp.compute, "c2")
+    controller = gcp.ingress_controller(neighbour, naming="v1")
+    controller.names = Names(neighbour.uid, "another-kube-system")
+    controller.start()
+    namesakes = provision_all(kube)
+    controller.stop()
+    for item in namesakes:
+        strip_and_delete(kube, item)
+    theirs = gcp.paths()
+
+    gcp.compute.page_size = 5
+    gcp_guard("--repair")
+    controller = gcp.ingress_controller().start()
+    items = provision_all(kube)
+    # Less the shared firewall, and the NEGs of the Services behind the Ingresses.
+    ours = {path for path in gcp.paths() - theirs if not re.search("l7--|networkEndpointGroups/k8s1-", path)}
+
+    def recorded():
+        return {seen["id"] for item in items for seen in record(kube, item).get("resources", [])}
+
+    eventually(lambda: recorded() >= ours, "the resources to be on record")
+    assert recorded() == ours
+    controller.stop()
+    gcp.compute.page_size = 500
+    for item in items:
+        strip_and_delete(kube, item)
+    eventually(lambda: not any(record(kube, item) for item in items), "the repairs", 180)
+
+    assert theirs <= gcp.paths()
+    # The external Service's, which its controller wants for as long as the Service exists.
+    assert collections(gcp.paths() & ours) == ["networkEndpointGroups"]
+    assert any(write.path.startswith("projects/host-project/") for write in gcp.compute.writes(READ_WRITE))

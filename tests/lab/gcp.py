@@ -1,0 +1,130 @@
+"""A cluster on the simulated Google Cloud: its two controllers, and what cloudhold's roles allow."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lab import tools
+from lab.control_plane import service_controller
+from lab.kube import Json, Kube, ingress, service
+from lab.process import Process, eventually
+from simulators.gcp import INGRESS_CONTROLLER, READ_ONLY, READ_WRITE, Cluster, Compute, IngressGce, Request
+
+CLASS = "kubernetes.io/ingress.class"
+INTERNAL = {"networking.gke.io/load-balancer-type": "Internal"}
+# With its namespace, too long for v1 names to keep any of the cluster's id.
+LONG_NAME = "an-ingress-with-a-name-that-goes-on-and-on-and-on-and-on"
+
+_ROLES = {READ_ONLY: "gcp-read-only.yaml", READ_WRITE: "gcp-repair.yaml"}
+_GLOBAL_TWINS = ("addresses", "forwardingRules")
+_REGION_TWINS = (
+    "backendServices",
+    "healthChecks",
+    "sslCertificates",
+    "targetHttpProxies",
+    "targetHttpsProxies",
+    "urlMaps",
+)
+
+
+class GcpCluster:
+    def __init__(self, compute: Compute, kube: Kube, folder: Path) -> None:
+        self.compute, self.cluster = compute, Cluster(compute)
+        self._kube, self._folder = kube, folder
+        self._service_controller: Process | None = None
+        self._ingress_controller: IngressGce | None = None
+        system = kube.within("kube-system")
+        system.delete("configmaps", "ingress-uid")
+        for item in self.cluster.objects():
+            system.create(f"{item['kind'].lower()}s", item)
+
+    def start_service_controller(self) -> None:
+        config = self._folder / "gce.conf"
+        config.write_text(self.cluster.cloud_config())
+        self._service_controller = service_controller(self._kube, "gce", config, self.cluster.environment())
+
+    def ingress_controller(self, cluster: Cluster | None = None, **options: Any) -> IngressGce:
+        """Takes the place of the one before, and has not started yet."""
+        if self._ingress_controller:
+            self._ingress_controller.stop()
+        kube = self._kube
+        self._ingress_controller = IngressGce(
+            cluster or self.cluster, kube.server, kube.ca_file, kube.token, **options
+        )
+        return self._ingress_controller
+
+    def stop(self) -> None:
+        if self._service_controller:
+            self._service_controller.stop()
+        if self._ingress_controller:
+            self._ingress_controller.stop()
+
+    def environment(self, token: str) -> dict[str, str]:
+        return {
+            "GCE_METADATA_HOST": self.compute.metadata_host(token),
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{self.compute.url}/compute/v1/",
+        }
+
+    def paths(self) -> set[str]:
+        return set(self.compute.paths())
+
+    def created_by_ingress_gce(self) -> list[str]:
+        """Since the request log was last cleared."""
+        return [write.path for write in self.compute.writes(INGRESS_CONTROLLER) if write.method == "POST"]
+
+
+def provision_ingress(kube: Kube, name: str, annotations: Json | None = None, *, tls: bool = False) -> Json:
+    """Creates an Ingress for a Service of its own, and waits until its controller has finished."""
+    backend = f"{name[:20]}-app"
+    if not kube.find("services", backend):
+        kube.create(
+            "services", service(backend, {"cloud.google.com/neg": '{"ingress":true}'}, type="ClusterIP")
+        )
+    if tls and not kube.find("secrets", "tls"):
+        data = dict.fromkeys(("tls.crt", "tls.key"), base64.b64encode(b"not checked").decode())
+        kube.create("secrets", {"metadata": {"name": "tls"}, "data": data})
+    kube.create("ingresses", ingress(name, annotations, backend, tls=[{"secretName": "tls"}] if tls else []))
+    eventually(
+        lambda: (
+            "ingress.kubernetes.io/url-map" in kube.get("ingresses", name)["metadata"].get("annotations", {})
+        ),
+        f"the load balancer of {name}",
+    )
+    return kube.get("ingresses", name)
+
+
+def collections(paths: set[str]) -> list[str]:
+    return sorted(path.split("/")[-2] for path in paths)
+
+
+def role(token: str) -> set[str]:
+    text = (tools.INSTALL_FILE.parent / "policies" / _ROLES[token]).read_text()
+    return set(yaml.safe_load(text)["includedPermissions"])
+
+
+def permissions(request: Request) -> set[str]:
+    """What IAM asks of the caller."""
+    if request.path.endswith("/getXpnHost"):
+        return {"compute.projects.get"}
+    match = re.fullmatch(
+        r"projects/[^/]+/(global|aggregated|region|zone)(?:s/[^/]+)?/(\w+)(/[^/]+)?", request.path
+    )
+    if not match:
+        assert not request.path.startswith("projects/"), request.path
+        return set()
+    scope, collection, name = match.groups()
+    verb = {"GET": "get" if name else "list", "DELETE": "delete"}[request.method]
+    capital = collection[0].upper() + collection[1:]
+    kinds = {collection}
+    if collection == "operations" or (scope == "global" and collection in _GLOBAL_TWINS):
+        kinds = {scope + capital}
+    elif scope != "global" and collection in _REGION_TWINS:
+        kinds = {f"region{capital}"} | (kinds if scope == "aggregated" else set())
+    return {f"compute.{kind}.{verb}" for kind in kinds}
+
+
+def permissions_used(compute: Compute, token: str) -> set[str]:
+    return {name for request in compute.requests(token) for name in permissions(request)}
