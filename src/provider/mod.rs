@@ -7,6 +7,7 @@ mod answer;
 mod aws;
 mod azure;
 mod baidu;
+mod gcp;
 mod http;
 mod living;
 mod registry;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu};
+use super::{Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu, gcp};
 use crate::{
     footprint::Home,
     kinds::{Kind, Subject, ingress::IngressClasses},
 };
 
-pub const NAMES: [&str; 3] = [aws::NAME, azure::NAME, baidu::NAME];
+pub const NAMES: [&str; 4] = [aws::NAME, gcp::NAME, azure::NAME, baidu::NAME];
 
 /// The kinds of IngressClass parameters that a provider needs to see.
 pub const CLASS_PARAMETERS: &[ParametersKind] = &aws::CLASS_PARAMETERS;
@@ -31,12 +31,16 @@ pub struct ProviderFlags {
     aws: aws::Flags,
     #[command(flatten)]
     #[serde(flatten)]
+    gcp: gcp::Flags,
+    #[command(flatten)]
+    #[serde(flatten)]
     azure: azure::Flags,
 }
 
 fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provider>> {
     vec![
         Arc::new(aws::Aws::new(&flags.aws, environment)),
+        Arc::new(gcp::Gcp::new(&flags.gcp, environment)),
         Arc::new(azure::Azure::new(&flags.azure, environment)),
         Arc::new(baidu::Baidu::new(environment)),
     ]
