@@ -200,3 +200,16 @@ impl Footprint {
         self.spec.cluster_uid == cluster_uid && self.metadata.name.as_ref() == Some(&self.spec.object.uid)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sample has every field. Add to it, and never change what is there.
+    #[test]
+    fn a_stored_footprint_opens_whole() {
+        let stored: serde_json::Value =
+            serde_json::from_str(include_str!("../tests/stored/footprint.json")).unwrap();
+        assert_eq!(serde_json::to_value(Footprint::deserialize(&stored).unwrap()).unwrap(), stored);
+    }
+}

@@ -1,11 +1,13 @@
 //! What a write should end up with. Pure.
 
+use std::sync::Arc;
+
 use crate::{
     cluster::View,
     footprint::Release,
     kinds::Subject,
     names,
-    provider::{Claim, Identity, Providers, Withdrawal},
+    provider::{Claim, Identity, Provider, Providers, Withdrawal},
 };
 
 /// The loop copies each identity to the Footprint, so only a long outage needs more than one.
@@ -49,7 +51,15 @@ pub fn decide(write: &Write, surroundings: &Surroundings) -> Mutation {
         },
         Some(old) => {
             let old_claim = surroundings.providers.claim(old, &classes);
-            Update { write, old, claim: claim.as_ref(), old_claim: old_claim.as_ref(), may_guard }.decide()
+            Update {
+                write,
+                old,
+                claim: claim.as_ref(),
+                old_claim: old_claim.as_ref(),
+                providers: surroundings.providers,
+                may_guard,
+            }
+            .decide()
         }
     };
     if let Some(Claim { provider, not_ready: Some(problem), .. }) = &claim
@@ -79,6 +89,7 @@ struct Update<'a> {
     old: &'a Subject,
     claim: Option<&'a Claim<'a>>,
     old_claim: Option<&'a Claim<'a>>,
+    providers: &'a Providers,
     may_guard: bool,
 }
 
@@ -133,11 +144,16 @@ impl Update<'_> {
             .then(|| Release::new(self.write.username, reason))
     }
 
-    /// A withdrawal that needs the spec or the clock is the loop's.
+    /// A withdrawal that needs the spec or the record is the loop's.
     fn withdrawal(&self) -> Option<Withdrawal> {
-        let withdrawal =
-            self.claim.filter(|_| self.old.is_terminating())?.provider.withdrawal(self.write.new)?;
-        (withdrawal.spec.is_none() && !withdrawal.waits_for_settling).then_some(withdrawal)
+        // The write that fails closed must not pass unwithdrawn just because its provider is switched off.
+        let is_concerned = |provider: &&Arc<dyn Provider>| {
+            self.claim.is_some_and(|claim| claim.provider.name() == provider.name())
+                || self.old.foreign_finalizers().any(|finalizer| provider.is_controller_finalizer(finalizer))
+        };
+        (self.providers.all().filter(|_| self.old.is_terminating()).filter(is_concerned))
+            .find_map(|provider| provider.withdrawal(self.write.new))
+            .filter(|withdrawal| withdrawal.spec.is_none() && withdrawal.unless_on_record.is_none())
     }
 
     fn previous(&self, guarded: bool, claim: Option<&Claim>) -> Option<String> {

@@ -187,8 +187,11 @@ async fn delete_chart_objects(cluster: &Cluster) -> Result<()> {
     delete(&cluster.own::<ServiceAccount>(), names::APP).await?;
     delete(&cluster.own::<RoleBinding>(), names::APP).await?;
     delete(&cluster.own::<Role>(), names::APP).await?;
-    delete(&cluster.all::<ClusterRoleBinding>(), names::APP).await?;
-    delete(&cluster.all::<ClusterRole>(), names::APP).await?;
+    // The second is from manifests/baidu-rbac.yaml.
+    for name in [names::APP, "cloudhold-patch-services"] {
+        delete(&cluster.all::<ClusterRoleBinding>(), name).await?;
+        delete(&cluster.all::<ClusterRole>(), name).await?;
+    }
     delete(&cluster.all::<PriorityClass>(), names::APP).await?;
     delete(&cluster.all::<CustomResourceDefinition>(), Footprint::crd_name()).await?;
     // A namespace that the install did not make may hold other things.

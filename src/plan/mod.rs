@@ -16,7 +16,6 @@ use jiff::Timestamp;
 pub use record::record_sightings;
 
 use crate::{
-    clock::TimeMath,
     footprint::{Phase, Record},
     provider::Withdrawal,
 };
@@ -61,8 +60,8 @@ pub fn next(facts: &Facts) -> Step {
     }
 
     // An object that cannot be written to must not keep the cloud from being read and repaired.
-    let edit = object.and_then(|object| edit(object, &record, facts));
-    let edit = edit.map(|(time, step)| (time.max(facts.edit_not_before), step));
+    let edit = object.and_then(|object| mark(object, &record, facts).or_else(|| withdrawal(object, &record)));
+    let edit = edit.map(|step| (facts.edit_not_before, step));
     let repair = repair_time(&record, facts).map(|time| {
         let retry = backoff::repair(record.repair_retry.as_ref(), facts);
         (time, Step::Repair(Record { repair_retry: Some(retry), ..record.clone() }))
@@ -75,10 +74,6 @@ pub fn next(facts: &Facts) -> Step {
         wake_at = wake_at.min(time);
     }
     Step::Wait(wake_at)
-}
-
-fn edit(object: &Object, record: &Record, facts: &Facts) -> Option<(Timestamp, Step)> {
-    mark(object, record, facts).map(|step| (facts.now, step)).or_else(|| withdrawal(object, record, facts))
 }
 
 fn first_step(facts: &Facts) -> Step {
@@ -108,11 +103,11 @@ fn mark(object: &Object, record: &Record, facts: &Facts) -> Option<Step> {
 }
 
 /// Only our own finalizer gives us the right to edit the object.
-fn withdrawal(object: &Object, record: &Record, facts: &Facts) -> Option<(Timestamp, Step)> {
+fn withdrawal(object: &Object, record: &Record) -> Option<Step> {
     let withdrawal = object.withdrawal.as_ref().filter(|_| object.guarded && object.deleted_at.is_some())?;
-    let may_be_hidden = withdrawal.waits_for_settling && !record.provisioned && record.leftovers.is_empty();
-    let time = if may_be_hidden { facts.fresh_from.plus(facts.policy.pace.settle) } else { facts.now };
-    Some((time, Step::Withdraw(withdrawal.clone())))
+    let is_barred =
+        withdrawal.unless_on_record.as_ref().is_some_and(|trace| record.identities.contains(trace));
+    (!is_barred).then(|| Step::Withdraw(withdrawal.clone()))
 }
 
 fn repair_time(record: &Record, facts: &Facts) -> Option<Timestamp> {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::{
+    clock::TimeMath,
     footprint::{Home, Release},
     kinds::{Kind, ObjectRef},
     provider::{Answer, Finding, Identity, Pace, Proof, ResourceId, Scope, Standing, Unknown},
@@ -368,5 +369,21 @@ fn released_and_abandoned_objects_are_checked_but_never_repaired() {
         scenario.cloud = Ok(vec![]);
         scenario.pass(300 + SETTLE);
         assert_eq!(scenario.phase(), None);
+    }
+}
+
+#[test]
+fn only_a_held_object_with_no_barring_trace_is_withdrawn() {
+    for (trace, released, withdrawals) in [("other", false, 1), ("other", true, 0), ("controller", false, 0)]
+    {
+        let mut scenario = Scenario::settled();
+        scenario.delete(Ok(vec![balancer(Proof::Uid)]));
+        scenario.change(|object| {
+            object.withdrawal =
+                Some(Withdrawal { unless_on_record: Some(Identity::new(trace)), ..Withdrawal::default() });
+            object.release = released.then(|| Release::new("me", "so"));
+        });
+        scenario.pass(0);
+        assert_eq!(scenario.count(|step| matches!(step, Step::Withdraw(_))), withdrawals);
     }
 }

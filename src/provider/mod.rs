@@ -89,8 +89,8 @@ pub struct Withdrawal {
     pub annotations: Vec<(&'static str, Option<String>)>,
     /// A merge patch of the spec, which only the loop can apply.
     pub spec: Option<serde_json::Value>,
-    /// The controller cleans up only once, so a load balancer that the cloud still hides would be missed.
-    pub waits_for_settling: bool,
+    /// A trace of a controller for which the edit would do more than vanishing.
+    pub unless_on_record: Option<Identity>,
 }
 
 /// How patient to be with a cloud.

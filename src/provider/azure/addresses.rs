@@ -42,6 +42,10 @@ pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Fin
     };
 
     let mut finding = Finding::leftover(resource, proof, evidence);
+    // The controller uses such an address, and never releases it.
+    if proof != Proof::Uid && owner.is_of_cluster(ip) == Some(false) {
+        finding.spare("it is tagged for another cluster");
+    }
     if services.is_empty() && !is_service_gateways {
         finding.spare("it has no service tag, so it is the user's own");
     }

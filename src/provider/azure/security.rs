@@ -18,8 +18,14 @@ pub const DESTINATION: &str = "security-rule-destination";
 
 pub const RULES: &str = "securityRules";
 
+/// Older controllers name these `shared-<protocol>-<port>-<source>`. People use that first word too.
 pub fn is_shared(rule: &Value) -> bool {
-    ["k8s-azure-lb_", "shared-"].iter().any(|prefix| rule.name().starts_with(prefix))
+    let name = rule.name();
+    let is_older = match Vec::from_iter(name.splitn(4, '-'))[..] {
+        ["shared", "tcp" | "udp" | "sctp", port, _] => port.parse::<u16>().is_ok(),
+        _ => false,
+    };
+    is_older || name.starts_with("k8s-azure-lb_")
 }
 
 pub fn destinations(rule: &Value) -> impl Iterator<Item = &str> {

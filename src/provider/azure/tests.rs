@@ -384,3 +384,21 @@ fn the_place_must_fit_the_nodes_and_a_command_takes_the_guards() {
     let wrong = preflight::scope(&file("staging"), Told::default(), &nodes, Some(&guards)).unwrap_err();
     assert!(wrong.cause.ends_with("they are in s/mc_g"), "{wrong}");
 }
+
+#[test]
+fn only_the_controllers_names_make_a_security_rule_shared() {
+    let is_shared = |name| super::security::is_shared(&resource(&id("g", name), json!({})));
+    assert_eq!(
+        ["shared-TCP-443-Internet", "shared-office-https", "shared-tcp-all-x"].map(is_shared),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_public_ip_of_another_cluster_stays_although_it_is_on_our_frontend() {
+    let mut world = World::new(OURS, &[OURS]);
+    world.ip["name"] = "from-the-old-cluster".into();
+    assert_eq!(world.plan(), ["delete frontend", "later public-ip"]);
+    world.ip["tags"]["k8s-azure-cluster-name"] = "old".into();
+    assert_eq!(world.plan(), ["delete frontend"]);
+}

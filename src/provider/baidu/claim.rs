@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    kinds::{Spec, Subject, ingress},
+    kinds::{Spec, Subject, ingress, service},
     provider::{Identity, Withdrawal},
 };
 
@@ -14,6 +14,9 @@ pub const BROUGHT_BALANCER: &str = "broughtBlb";
 pub const BROUGHT_ADDRESS: &str = "broughtEip";
 /// `blb`, or `all` for the address too.
 pub const KEEP: &str = "keep";
+
+/// A controller that, unlike the open-source one, holds Kubernetes' own finalizer.
+const WITH_FINALIZER: &str = "service-controller-with-finalizer";
 
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 
@@ -70,8 +73,17 @@ pub fn pins(subject: &Subject) -> impl Iterator<Item = &str> {
         .filter(|pin| !pin.is_empty())
 }
 
+pub fn traces(subject: &Subject) -> Vec<Identity> {
+    Vec::from_iter(
+        subject.has_finalizer(service::CONTROLLER_FINALIZER).then(|| Identity::new(WITH_FINALIZER)),
+    )
+}
+
+pub fn is_internal(subject: &Subject) -> bool {
+    annotation(subject, "load-balancer-internal-vpc") == Some("true")
+}
+
 pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
-    let is_internal = |subject| annotation(subject, "load-balancer-internal-vpc") == Some("true");
     (old.service().is_some() && !is_internal(old) && is_internal(new) && identity(old).get(BROUGHT_ADDRESS).is_none()).then_some(
         "this edit makes the Service internal, so the service controller will not release its EIP and will leave it behind",
     )
@@ -84,6 +96,7 @@ pub fn withdrawal(subject: &Subject) -> Option<Withdrawal> {
         annotations: vec![(SOURCE_RANGES, None)],
         // `loadBalancerIP` stays: it is all that keeps the controller from releasing the user's EIP.
         spec: Some(json!({"type": "ClusterIP", "loadBalancerSourceRanges": null})),
-        waits_for_settling: true,
+        // People strip that finalizer to keep a load balancer, which a change of type would delete.
+        unless_on_record: Some(Identity::new(WITH_FINALIZER)),
     })
 }

@@ -22,6 +22,9 @@ pub fn findings(inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
     if owner.record.current.is_some() {
         mark_wanted(&mut balancers, inventory, owner);
     }
+    if owner.keeps("blb") || owner.keeps("all") {
+        keep_reserved(&mut balancers, owner);
+    }
     protect_namesakes(&mut balancers, inventory, owner);
     let mut found: Vec<_> = balancers.into_iter().map(|(_, finding)| finding).collect();
     let addresses: Vec<_> =
@@ -62,9 +65,6 @@ fn balancer(item: &Balancer, owner: &Owner) -> Option<Finding> {
     if owner.has_said(claim::BROUGHT_BALANCER, &item.blb_id) {
         finding.spare("the user brought it");
     }
-    if owner.keeps("blb") || owner.keeps("all") {
-        finding.spare("the user asked to keep it");
-    }
     let public_ip = item.public_ip.as_deref().unwrap_or_default();
     spare_if_in_use(&mut finding, name, &[&item.blb_id, public_ip], &item.tags, owner);
     if item.allow_delete == Some(false) {
@@ -95,10 +95,31 @@ fn mark_wanted(own: &mut [(&Balancer, Finding)], inventory: &Inventory, owner: &
                 )
             };
             Vec::from_iter(
-                family.filter(|(_, finding)| finding.is_leftover()).min_by_key(|(item, _)| rank(item)),
+                family
+                    .filter(|(item, finding)| {
+                        finding.is_leftover() && owner.would_adopt(item.name.as_deref())
+                    })
+                    .min_by_key(|(item, _)| rank(item)),
             )
         };
         wanted.into_iter().for_each(|(_, finding)| finding.standing = Standing::Wanted);
+    }
+}
+
+/// The wish to keep a BLB is for the one that served. Its duplicates hold the object, but are a person's to delete.
+fn keep_reserved(own: &mut [(&Balancer, Finding)], owner: &Owner) {
+    let counts = [false, true].map(|is_ipv6| own.iter().filter(|(item, _)| item.is_ipv6 == is_ipv6).count());
+    for (item, finding) in own {
+        let is_pinned =
+            owner.subject.is_some_and(|subject| claim::pins(subject).any(|pin| pin == item.blb_id));
+        if counts[usize::from(item.is_ipv6)] == 1
+            || is_pinned
+            || item.has_address_among(&owner.record.addresses)
+        {
+            finding.spare("the user asked to keep it");
+        } else {
+            finding.obstruct("the user asked to keep its load balancer, and this is one of several");
+        }
     }
 }
 
@@ -158,10 +179,15 @@ fn address(item: &Address, balancers: &[Finding], inventory: &Inventory, owner: 
             || inventory.balancers.iter().any(|balancer| balancer.blb_id == *id)
     };
     let kind = item.instance_type.as_deref().unwrap_or("instance").to_lowercase();
-    finding.used_by.extend(instance.filter(is_listed).map(|id| ResourceId::new(&kind, id)));
-    let may_be_next = owner
-        .subject
-        .is_some_and(|subject| subject.addresses.is_empty() || subject.addresses.contains(&item.eip));
+    // The controller releases the EIP that it made even from a BLB that is kept, and may fail to.
+    let is_on_kept = own_balancer.is_some_and(|balancer| matches!(balancer.standing, Standing::Spared(_)));
+    if is_on_kept && owner.keeps("blb") && owner.record.current.is_none() && proof == Proof::Name {
+        finding.obstruct("it is still bound to the BLB that the user asked to keep");
+    } else {
+        finding.used_by.extend(instance.filter(is_listed).map(|id| ResourceId::new(&kind, id)));
+    }
+    let may_be_next = owner.would_adopt_address(name)
+        || owner.subject.is_some_and(|subject| subject.addresses.contains(&item.eip));
     let is_wanted =
         owner.record.current.is_some() && may_be_next && finding.is_leftover() && finding.used_by.is_empty();
     Some(Finding { handle: json!({"status": item.status}), ..finding.wanted_if(is_wanted) })

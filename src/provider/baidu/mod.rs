@@ -76,6 +76,10 @@ impl Provider for Baidu {
         claim::claim(subject)
     }
 
+    fn traces(&self, subject: &Subject) -> Vec<Identity> {
+        claim::traces(subject)
+    }
+
     fn is_controller_finalizer(&self, finalizer: &str) -> bool {
         finalizer == service::CONTROLLER_FINALIZER
     }

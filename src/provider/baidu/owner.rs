@@ -83,6 +83,24 @@ impl<'a> Owner<'a> {
             .map_or_else(|| self.has_said(claim::KEEP, what), |latest| latest.get(claim::KEEP) == Some(what))
     }
 
+    /// Whether the controller would take a BLB of this name, which the object does not point at yet.
+    pub fn would_adopt(&self, name: Option<&str>) -> bool {
+        self.latest.as_ref().is_some_and(|latest| {
+            latest.get(claim::BROUGHT_BALANCER).is_none()
+                && latest.get(claim::BALANCER_NAME).is_none_or(|custom| name == Some(custom))
+        })
+    }
+
+    /// The same for an EIP.
+    pub fn would_adopt_address(&self, name: &str) -> bool {
+        let is_public =
+            self.subject.is_some_and(|subject| subject.addresses.is_empty() && !claim::is_internal(subject));
+        self.latest.as_ref().filter(|_| is_public).is_some_and(|latest| {
+            let custom = latest.get(claim::ADDRESS_NAME).or(latest.get(claim::BALANCER_NAME));
+            latest.get(claim::BROUGHT_ADDRESS).is_none() && custom.is_none_or(|custom| custom == name)
+        })
+    }
+
     pub fn has_on_record(&self, resource: &ResourceId) -> bool {
         self.record.resources.iter().any(|sighting| sighting.resource == *resource)
     }

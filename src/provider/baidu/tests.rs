@@ -174,3 +174,21 @@ fn another_finalizer_puts_off_withdrawal() {
     subject.finalizers.push("example.com/wait".into());
     assert_eq!(claim::withdrawal(&subject), None);
 }
+
+#[test]
+fn keeping_a_blb_hides_neither_its_duplicates_nor_its_eip() {
+    let world = World::new(&[("reserve-lb", "true"), ("id", "served")]);
+    let address = json!({"eip": "192.0.2.1", "name": NAME, "instanceType": "BLB", "instanceId": "served"});
+    assert_eq!(
+        world.plan(&[blb("served", NAME), blb("duplicate", NAME)], &[address]),
+        ["hold duplicate", "hold 192.0.2.1"]
+    );
+}
+
+#[test]
+fn what_the_controller_would_not_adopt_is_never_taken_for_wanted() {
+    let mut world = World::new(&[("lb-name", "custom"), ("internal-vpc", "true")]);
+    world.record.current = claim::claim(&world.subject);
+    let kept = json!({"eip": "192.0.2.1", "name": NAME});
+    assert_eq!(world.plan(&[blb("reserved", NAME)], &[kept]), ["delete reserved", "delete 192.0.2.1"]);
+}

@@ -64,10 +64,10 @@ fn scheme(subject: &Subject, spec: &ServiceSpec) -> Option<&'static str> {
     }
 }
 
+/// The first key that is there decides, whatever its value.
 fn is_annotated_internal(subject: &Subject) -> bool {
-    ["networking.gke.io/load-balancer-type", "cloud.google.com/load-balancer-type"]
-        .into_iter()
-        .any(|key| matches!(subject.annotation(key), Some("Internal" | "internal")))
+    let keys = ["networking.gke.io/load-balancer-type", "cloud.google.com/load-balancer-type"];
+    matches!(keys.into_iter().find_map(|key| subject.annotation(key)), Some("Internal" | "internal"))
 }
 
 /// ingress-gce reads no IngressClass. The fail-closed webhook repeats this rule.

@@ -22,7 +22,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal,
+    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
     snapshot::Snapshots,
 };
 use crate::{
@@ -65,6 +65,7 @@ pub struct Gcp {
     environment: Environment,
     api: api::Api,
     inventories: Snapshots<inventory::Inventory>,
+    living: Living,
     strangers: Snapshots<strangers::Strangers>,
 }
 
@@ -75,6 +76,7 @@ impl Gcp {
             environment: environment.clone(),
             api: api::Api::new(environment),
             inventories: Snapshots::default(),
+            living: Living::new(&environment.cluster),
             strangers: Snapshots::default(),
         }
     }
@@ -185,7 +187,8 @@ impl Provider for Gcp {
         let listing = inventory::list(&self.api, place);
         let snapshot = self.inventories.get(query.scope, query.not_before, listing).await?;
         let inventory = &*snapshot.value;
-        let mut findings = search::Search { place, inventory, query }.findings();
+        let search = search::Search { place, inventory, query };
+        let mut findings = self.living.consult(query, |others| search.findings(others)).await?;
         if let Some(since) = query.inspect_since
             && findings.iter().any(strangers::is_serving_pool)
         {

@@ -98,7 +98,13 @@ async fn check_permissions(api: &Api, place: Place<'_>, earlier: Option<Failure>
     let mut probes = Vec::from_iter(inventory::listings(place).into_iter().map(|path| (path, None)));
     probes.push((inventory::aggregated_path(place, INSTANCES), Some(("fields", strangers::FIELDS))));
     let results = join_all(probes.iter().map(|(path, fields)| async move {
-        api.get(path, &Vec::from_iter(fields.iter().copied().chain([("maxResults", "1")]))).await
+        let body =
+            api.get(path, &Vec::from_iter(fields.iter().copied().chain([("maxResults", "1")]))).await?;
+        // A listing that is always partial would hold every object.
+        if fields.is_none() {
+            inventory::read_page(path, &body)?;
+        }
+        Ok::<_, Failure>(())
     }));
     let mut failures = Vec::from_iter(earlier.map(|failure| (place.project, failure)));
     for ((path, _), result) in probes.iter().zip(results.await) {

@@ -24,7 +24,8 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub fn findings(&self) -> Vec<Finding> {
+    /// `others` are living objects of any kind and name, each of which can ask for an address.
+    pub fn findings(&self, others: &[Arc<Subject>]) -> Vec<Finding> {
         let mut neighbours = self.query.neighbours.of(self.query.object);
         neighbours.retain(|other| claim::claim(other).is_some() || claim::has_ingress_finalizer(other));
         let mut found = Vec::new();
@@ -42,7 +43,7 @@ impl Search<'_> {
             if resource.opted_out {
                 found[index].spare(format!("it is labelled {}", crate::names::CLOUD_IGNORE));
             }
-            if self.is_brought(resource, &neighbours) {
+            if self.is_brought(resource, others) {
                 found[index].spare("an object asks for it by name or address, so it is the user's");
             }
             if self.query.subject.is_some_and(claim::may_be_served_under_another_class) {
@@ -108,8 +109,8 @@ impl Search<'_> {
     }
 
     /// People keep an address that the controller reserved by asking for it under its given name.
-    fn is_brought(&self, resource: &Resource, neighbours: &[Arc<Subject>]) -> bool {
-        let subjects = self.query.subject.into_iter().chain(neighbours.iter().map(Arc::as_ref));
+    fn is_brought(&self, resource: &Resource, others: &[Arc<Subject>]) -> bool {
+        let subjects = self.query.subject.into_iter().chain(others.iter().map(Arc::as_ref));
         let recorded = self.query.record.identities.iter().filter_map(|identity| identity.get("brought"));
         matches!(resource.collection(), ADDRESSES | CERTIFICATES)
             && (subjects.flat_map(claim::brought).chain(recorded.flat_map(|list| list.split(','))))

@@ -62,6 +62,15 @@ def test_without_cloudhold_one_edit_leaks_a_frontend_or_a_public_ip(kube, cloud,
     assert len(cloud.resources("publicIPAddresses", "addresses")) == 1
 
 
+def test_a_plain_internal_load_balancer_is_the_controllers_to_delete(kube, cloud, controller, azure_guard):
+    azure_guard("--grace=5m")
+    web = provision(kube, service("web", {INTERNAL: "true"}))
+    assert (FINALIZER in finalizers(web), len(parts(cloud, web))) == (True, 3)
+    kube.delete("services", "web")
+    wait_until_gone(kube, web)
+    assert (cloud.resources("loadBalancers"), cloud.writes("reader")) == ([], [])
+
+
 def test_repair_frees_one_frontend_while_the_controller_edits_the_load_balancer(
     kube, cloud, cluster, controller, azure_guard, sign_in
 ):

@@ -63,7 +63,7 @@ def test_deleted_inside_the_lag_it_is_held_until_every_duplicate_is_gone(
 ):
     account = cloud.account
     cloud.page_size, cloud.api.paging_flag = 3, "truncated"
-    baidu_guard("--settle=5s")
+    baidu_guard("--settle=10s")
     reserved = provision(kube, service("reserved", {f"{PREFIX}reserve-lb": "true"}))
     users = account.add_blb("users")
     account.add_blb(name_of(kube, "web-2"), desc=MADE)
@@ -73,11 +73,10 @@ def test_deleted_inside_the_lag_it_is_held_until_every_duplicate_is_gone(
     kube.delete("services", "web")
     kube.delete("services", "reserved")
 
-    def waits():
-        held = kube.get("services", "web")
-        return finalizers(held) == [FINALIZER] and held["spec"]["type"] == "LoadBalancer"
-
-    steadily(waits, "it is neither let go nor withdrawn on an empty list", 2.5)
+    eventually(lambda: kube.get("services", "web")["spec"]["type"] == "ClusterIP", "the withdrawal")
+    steadily(
+        lambda: finalizers(kube.get("services", "web")) == [FINALIZER], "it is held on an empty list", 2.5
+    )
     account.end_lag()
     users.name = name_of(kube, "web")
     wait_for_phase(kube, web, "Leaked")

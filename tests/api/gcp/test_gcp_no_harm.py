@@ -82,3 +82,14 @@ def test_a_second_cluster_with_the_same_names_loses_nothing(kube, gcp, gcp_guard
     # The external Service's, which its controller wants for as long as the Service exists.
     assert collections(gcp.paths() & ours) == ["networkEndpointGroups"]
     assert any(write.path.startswith("projects/host-project/") for write in gcp.compute.writes(READ_WRITE))
+
+
+def test_an_address_that_another_service_asks_for_is_kept(kube, gcp, gcp_guard):
+    gcp_guard("--repair")
+    old = kube.create("services", service("old"))
+    name = "a" + old["metadata"]["uid"].replace("-", "")[:31]
+    gcp.compute.add(f"regions/us-central1/addresses/{name}", {"address": "203.0.113.7"})
+    kube.create("services", service("new", loadBalancerIP="203.0.113.7"))
+    kube.delete("services", "old")
+    wait_until_gone(kube, old)
+    assert [path.rsplit("/", 1)[1] for path in gcp.compute.paths("addresses")] == [name]

@@ -4,7 +4,7 @@ import pytest
 
 from lab.gcp import CLASS, LONG_NAME, collections, provision_ingress
 from lab.guard import command, wait_until_gone
-from lab.kube import FINALIZER, SYSTEM, finalizers
+from lab.kube import FINALIZER, SYSTEM, annotations, finalizers
 from lab.process import eventually, steadily
 
 
@@ -35,6 +35,18 @@ def test_a_plain_deletion_creates_nothing_and_waits_for_nothing_shared(kube, gcp
         wait_until_gone(kube, item)
     assert gcp.created_by_ingress_gce() == []
     assert [name for name in collections(gcp.paths()) if name != "firewalls"] == ["networkEndpointGroups"] * 2
+
+
+def test_it_withdraws_even_with_the_provider_switched_off(kube, gcp, gcp_guard):
+    guard = gcp_guard()
+    gcp.ingress_controller().start()
+    provision_ingress(kube, "web")
+    guard.kill()
+    gcp_guard("--provider=aws")
+    gcp.stop()
+    kube.delete("ingresses", "web")
+    written = kube.patch("ingresses", "web/status", {"metadata": {"finalizers": [FINALIZER]}})
+    assert annotations(written)[CLASS] == "cloudhold-withdrawn"
 
 
 def restart(kube, guard):

@@ -20,6 +20,8 @@ fn a_class_decides_for_a_service_before_its_annotation() {
     assert_eq!(scheme(internal(), None).unwrap(), "INTERNAL");
     assert_eq!(scheme(internal(), Some("networking.gke.io/l4-regional-external")).unwrap(), "EXTERNAL");
     assert_eq!(scheme(internal(), Some("metallb.io/metallb")), None);
+    let both = json!({"networking.gke.io/load-balancer-type": "", "cloud.google.com/load-balancer-type": "Internal"});
+    assert_eq!(scheme(both, None).unwrap(), "EXTERNAL");
 }
 
 #[test]

@@ -105,7 +105,8 @@ impl World {
             not_before: Timestamp::MIN,
             inspect_since: None,
         };
-        let found = Search { place: PLACE, inventory: &self.inventory(), query: &query }.findings();
+        let found = Search { place: PLACE, inventory: &self.inventory(), query: &query }
+            .findings(&self.of(query.object));
         Answer::from_findings(found).findings().to_vec()
     }
 
