@@ -23,17 +23,22 @@ def name_of(kube, name):
     return f"CCE/SVC/{CLUSTER_ID}/{kube.namespace}/{name}"
 
 
-def create_in_the_lag(kube, cloud):
+def create_in_the_lag(kube, cloud, controller):
     cloud.account.create_lag = math.inf
+    earlier = len(controller.errors)
     web = kube.create("services", service("web"))
-    eventually(lambda: len(cloud.account.named(name_of(kube, "web"))) >= 3, "duplicates")
+    # Only once it has failed on the latest does the controller pause, and not adopt that one.
+    eventually(
+        lambda: len(controller.errors) - earlier >= len(cloud.account.named(name_of(kube, "web"))) >= 4,
+        "duplicates",
+    )
     assert annotations(kube.get("services", "web")) == {}
     return web
 
 
 def test_without_cloudhold_the_read_lag_leaks_every_duplicate(kube, cloud, controller):
     kube.delete("mutatingwebhookconfigurations", "cloudhold")
-    web = create_in_the_lag(kube, cloud)
+    web = create_in_the_lag(kube, cloud, controller)
     kube.delete("services", "web")
     wait_until_gone(kube, web)
     cloud.account.end_lag()
@@ -45,7 +50,7 @@ def test_duplicates_of_a_living_service_are_reported_and_left_to_a_command(
     kube, cloud, controller, baidu_guard, sign_in
 ):
     baidu_guard("--repair")
-    web = create_in_the_lag(kube, cloud)
+    web = create_in_the_lag(kube, cloud, controller)
     cloud.account.end_lag()
     found = wait_for_phase(kube, web, "Leaked")
     oldest, *duplicates = cloud.account.blbs
@@ -69,7 +74,7 @@ def test_deleted_inside_the_lag_it_is_held_until_every_duplicate_is_gone(
     account.add_blb(name_of(kube, "web-2"), desc=MADE)
     bystanders = set(account.blbs)
 
-    web = create_in_the_lag(kube, cloud)
+    web = create_in_the_lag(kube, cloud, controller)
     kube.delete("services", "web")
     kube.delete("services", "reserved")
 
