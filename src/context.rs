@@ -63,7 +63,11 @@ impl Context {
     /// Checks a provider now, and notes the outcome. `None` means that it is not in use here.
     pub async fn preflight(&self, provider: &dyn Provider) -> Result<Option<ProviderState>> {
         let pinned = self.providers.state(provider.name()).and_then(|state| state.scope);
-        let in_use = if self.settings.providers.is_empty() {
+        let optional_kind = provider.optional_kind().filter(|_| self.settings.providers.is_empty());
+        let in_use = if let Some(kind) = optional_kind {
+            // An API that is there but failing is for the preflight to report.
+            pinned.is_some() || self.cluster.serves(kind).await.unwrap_or(true)
+        } else if self.settings.providers.is_empty() {
             let nodes = self.cluster.some_nodes(NODE_SAMPLE);
             pinned.is_some()
                 || nodes.await.context("cannot list Nodes")?.iter().any(|node| provider.hosts(node))

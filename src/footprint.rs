@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    kinds::ObjectRef,
+    kinds::{ObjectRef, instance},
     provider::{Identity, ResourceId, Scope},
     text,
 };
@@ -64,6 +64,30 @@ pub struct Record {
     pub repair_retry: Option<Retry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+    /// Where a ServiceInstance is, and which Secret opens it. Never the credentials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub located: Option<Identity>,
+    /// The delay between reads of a held ServiceInstance, which grows whatever they answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pacing: Option<Retry>,
+    /// The latest deprovision that a broker accepted from repair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deprovision: Option<Deprovision>,
+    /// Why a ServiceInstance is let go without its broker's word that it is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+    /// Service Catalog provisions the instance, fails and cleans up, over and over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub looping: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Deprovision {
+    pub requested_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    pub done: bool,
 }
 
 #[derive(
@@ -155,6 +179,11 @@ impl Record {
     /// Whether the finalizer keeps the object from going.
     pub fn is_hold(&self) -> bool {
         self.current.is_none() && !matches!(self.phase, Phase::Live | Phase::Released | Phase::Abandoned)
+    }
+
+    pub fn is_of_instance(&self) -> bool {
+        let groups = [instance::CATALOG.group, instance::SAP.group];
+        self.identities.iter().any(|identity| groups.contains(&&*identity.controller))
     }
 
     pub fn is_anchored(&self, resource: &ResourceId) -> bool {

@@ -25,6 +25,7 @@ pub struct Metrics {
     registry: Registry,
     footprints: Family<Labels, Gauge>,
     oldest_hold: Gauge,
+    looping: Gauge,
     unguarded: Family<Labels, Gauge>,
     provider_ready: Family<Labels, Gauge>,
     leader: Gauge,
@@ -63,6 +64,11 @@ impl Metrics {
         Self {
             footprints: add(to, "footprints", "Footprints in each phase"),
             oldest_hold: add(to, "oldest_hold_seconds", "Age of the oldest hold, or 0"),
+            looping: add(
+                to,
+                "looping_instances",
+                "ServiceInstances that Service Catalog retries without a pause",
+            ),
             unguarded: add(
                 to,
                 "unguarded_objects",
@@ -149,6 +155,7 @@ impl Metrics {
             let count = records().filter(|record| record.phase == phase).count();
             self.footprints.get_or_create(&label("phase", phase)).set(whole(count));
         }
+        self.looping.set(whole(records().filter(|record| record.looping).count()));
         let oldest =
             records().filter(|record| record.is_hold()).filter_map(|record| record.draining_since).min();
         self.oldest_hold.set(oldest.map_or(0, |since| whole(clock::now().elapsed_since(since).as_secs())));

@@ -44,8 +44,19 @@ def test_webhooks_fail_open_quickly():
         if hook["failurePolicy"] == "Ignore"
         for rule in hook["rules"]
     ]
-    assert open_to == ["services", "ingresses"]
+    assert open_to == ["services", "ingresses", "serviceinstances", "serviceinstances"]
     assert all(hook["timeoutSeconds"] <= 3 and hook["reinvocationPolicy"] == "IfNeeded" for hook in webhooks)
+
+
+def test_broker_secrets_are_granted_by_name_or_namespace():
+    rendered = yaml.safe_load_all(render('--set-json=instanceSecrets={"a":["auth"],"b":[]}').stdout)
+    granted = {
+        item["metadata"].get("namespace"): rule.get("resourceNames")
+        for item in rendered
+        for rule in (item or {}).get("rules", [])
+        if "secrets" in rule["resources"] and "get" in rule["verbs"]
+    }
+    assert granted == {"a": ["auth"], "b": None, "cloudhold-system": ["cloudhold-tls"]}
 
 
 def test_values_reach_the_pod():

@@ -21,6 +21,10 @@ workloadIdentity:
   gcpServiceAccount: ""
   azureClientId: ""
 
+# The Secrets of brokers and of SAP BTP that cloudhold may read, by namespace. An empty list means all
+# in that namespace. For example {brokers: [db-broker-auth], sap-btp-operator: []}.
+instanceSecrets: {}
+
 webhook:
   # Private GKE clusters let the API server reach pods on 443 and 10250 only.
   # With hostNetwork, choose another: the kubelet has this one.

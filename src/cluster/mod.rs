@@ -1,5 +1,6 @@
 //! The Kubernetes side: a connection, uncached reads, careful writes and a watched view.
 
+mod churn;
 pub mod installed;
 pub mod lease;
 pub mod namespaces;

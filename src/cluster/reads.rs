@@ -84,7 +84,18 @@ impl Cluster {
         Ok(subject.filter(|subject| subject.reference.uid == object.uid))
     }
 
+    /// Asks discovery, which needs no rights. An API that fails is an error, and never "not served".
+    pub async fn serves(&self, kind: Kind) -> Result<bool> {
+        let resource = kind.api_resource();
+        let listed = unless_missing(self.client.list_api_group_resources(&resource.api_version).await);
+        let listed = listed.with_context(|| format!("cannot discover {}", resource.api_version))?;
+        Ok(listed.is_some_and(|list| list.resources.iter().any(|served| served.name == resource.plural)))
+    }
+
     pub async fn subjects(&self, kind: Kind) -> Result<Vec<Subject>> {
+        if kind.is_instance() && !self.serves(kind).await? {
+            return Ok(Vec::new());
+        }
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.api_resource());
         let subjects = list(&api, |object| Ok(Subject::from_dynamic(kind, object)?)).await;
         subjects.with_context(|| format!("cannot list {}", kind.info().plural))

@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use tokio::sync::broadcast;
 use tracing::warn;
 
+use super::churn::Churn;
 use crate::{
     clock,
     footprint::Footprint,
@@ -34,6 +35,8 @@ pub struct View {
     /// Only the namespaces that have a setting of ours.
     namespaces: RwLock<HashMap<String, NamespaceSettings>>,
     classes: ArcSwap<IngressClasses>,
+    /// Optional kinds whose objects are not known yet.
+    unlisted: RwLock<HashSet<Kind>>,
     changes: broadcast::Sender<Option<ObjectRef>>,
 }
 
@@ -46,6 +49,7 @@ pub struct Tracked {
     pub changed_at: Timestamp,
     /// When anything last changed that bears on its cloud resources, its finalizers included.
     pub seen_at: Timestamp,
+    pub churn: Churn,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -71,7 +75,8 @@ impl Tracked {
                 }
             }
         }
-        Self { subject: Arc::new(subject), changed_at, seen_at }
+        let churn = previous.map(|old| old.churn.after(&old.subject, &subject, now)).unwrap_or_default();
+        Self { subject: Arc::new(subject), changed_at, seen_at, churn }
     }
 }
 
@@ -87,6 +92,7 @@ impl View {
             footprints: RwLock::default(),
             namespaces: RwLock::default(),
             classes: ArcSwap::default(),
+            unlisted: RwLock::default(),
             changes: broadcast::Sender::new(CHANGE_BACKLOG),
         }
     }
@@ -169,6 +175,18 @@ impl View {
             if subject.reference.kind == kind && !uids.contains(&subject.reference.uid) {
                 self.remove_object(&subject.reference);
             }
+        }
+    }
+
+    pub fn is_listed(&self, kind: Kind) -> bool {
+        !self.unlisted.read().contains(&kind)
+    }
+
+    pub(super) fn set_listed(&self, kind: Kind, listed: bool) {
+        if !listed {
+            self.unlisted.write().insert(kind);
+        } else if self.unlisted.write().remove(&kind) {
+            self.announce(None);
         }
     }
 

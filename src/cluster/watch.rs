@@ -3,7 +3,10 @@
 use std::{collections::HashSet, fmt::Debug, pin::pin, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt, future::join_all};
+use futures::{
+    Stream, StreamExt,
+    future::{Either, join_all},
+};
 use k8s_openapi::api::{core::v1::Namespace, networking::v1::IngressClass};
 use kube::{
     Api, Resource, ResourceExt,
@@ -26,6 +29,7 @@ use crate::{
 
 /// Class parameters are optional custom resources, so they are polled and not watched.
 const CLASS_REFRESH: Duration = Duration::from_secs(15);
+const DISCOVERY_REFRESH: Duration = Duration::from_secs(5);
 
 /// Returns the Footprints that are not this cluster's.
 pub async fn load(cluster: &Cluster, view: &View) -> Result<Vec<Footprint>> {
@@ -51,14 +55,20 @@ pub async fn load_objects(cluster: &Cluster, view: &View) -> Result<Vec<Footprin
     Ok(inert)
 }
 
-/// The future never ends. Each watch is pending in `readiness` until its first full listing.
+/// The future never ends. Each watch of a built-in API is pending in `readiness` until its first full listing.
 pub fn watch<'a>(
     cluster: &'a Cluster,
     view: &'a View,
     readiness: &Readiness,
 ) -> impl Future<Output = ()> + use<'a> {
-    let objects =
-        Kind::ALL.map(|kind| watch_objects(cluster, view, kind, readiness.wait_for(kind.info().plural)));
+    let objects = Kind::ALL.map(|kind| {
+        if kind.is_instance() {
+            view.set_listed(kind, false);
+            Either::Left(watch_optional(cluster, view, kind))
+        } else {
+            Either::Right(watch_objects(cluster, view, kind, readiness.wait_for(kind.info().plural)))
+        }
+    });
     let footprints = watch_footprints(cluster, view, readiness.wait_for("footprints"));
     let namespaces = watch_namespaces(cluster, view, readiness.wait_for("namespaces"));
     let classes = watch_classes(cluster, view, readiness.wait_for("ingressclasses"));
@@ -132,9 +142,34 @@ async fn watch_objects(cluster: &Cluster, view: &View, kind: Kind, pending: Pend
         Change::Remove(item) => {
             read(item).into_iter().for_each(|subject| view.remove_object(&subject.reference))
         }
-        Change::Keep(uids) => view.keep_objects(kind, &uids),
+        Change::Keep(uids) => {
+            view.keep_objects(kind, &uids);
+            view.set_listed(kind, true);
+        }
     })
     .await;
+}
+
+/// An optional API that fails must not keep the pods unready, so only its own objects wait for it.
+async fn watch_optional(cluster: &Cluster, view: &View, kind: Kind) {
+    let until = |served: bool| async move {
+        while cluster.serves(kind).await.ok() != Some(served) {
+            tokio::time::sleep(DISCOVERY_REFRESH).await;
+        }
+    };
+    loop {
+        tokio::select! {
+            () = until(false) => {}
+            () = async {
+                until(true).await;
+                watch_objects(cluster, view, kind, Readiness::default().wait_for(kind.info().short)).await;
+            } => {}
+        }
+        view.keep_objects(kind, &HashSet::new());
+        view.set_listed(kind, true);
+        until(true).await;
+        view.set_listed(kind, false);
+    }
 }
 
 async fn watch_footprints(cluster: &Cluster, view: &View, pending: Pending) {

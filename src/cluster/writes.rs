@@ -98,8 +98,9 @@ impl<'a> Edit<'a> {
             patch["status"] = json!({"conditions": conditions});
         }
         let api = cluster.objects(reference.kind, &reference.namespace);
-        let written = if let Some(spec) = self.spec {
-            patch["spec"] = spec;
+        let written = if self.spec.is_some() || reference.kind.is_instance() {
+            // A custom resource's status subresource ignores metadata.
+            self.spec.into_iter().for_each(|spec| patch["spec"] = spec);
             api.patch(&reference.name, &patch_params(), &Patch::Merge(patch)).await?
         } else {
             api.patch_status(&reference.name, &patch_params(), &Patch::Merge(patch)).await?

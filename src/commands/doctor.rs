@@ -178,6 +178,12 @@ fn providers(installed: Option<&Installed>) -> Vec<(String, Outcome)> {
     installed.providers.iter().map(|(name, state)| (format!("provider {name}"), outcome(state))).collect()
 }
 
+fn guards_only_instances(context: &Context) -> bool {
+    let providers = &context.providers;
+    let mut in_use = providers.all().filter(|provider| providers.state(provider.name()).is_some()).peekable();
+    in_use.peek().is_some() && in_use.all(|provider| provider.optional_kind().is_some())
+}
+
 /// Sends a made-up bookkeeping annotation along: the webhook drops it even when it adds no finalizer.
 async fn admission(context: &Context, namespace: &str) -> Outcome {
     let probe = json!({
@@ -201,6 +207,7 @@ async fn admission(context: &Context, namespace: &str) -> Outcome {
         (false, None) if context.behaviour.dry_run => {
             Ok("the webhook answers, and adds no finalizer under --dry-run".into())
         }
+        (false, None) if guards_only_instances(context) => Ok("the webhook answers".into()),
         (false, None) => Err(failure(
             "the webhook answers, but added no finalizer",
             "mend the provider; or try another namespace with -n",

@@ -60,7 +60,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     }
     if releasable.is_empty() && is_live {
         bail!(
-            "it is not held, because it still wants its load balancer; to stop guarding it, annotate it {}=true",
+            "it is not held, because it still wants its cloud resources; to stop guarding it, annotate it {}=true",
             names::IGNORE
         );
     }

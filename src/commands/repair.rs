@@ -13,7 +13,7 @@ use crate::{
     clock::{self, TimeMath},
     cluster::{self, ClusterFlags, Tracked, lease},
     context::Context,
-    footprint::Record,
+    footprint::{Footprint, Record},
     guard::{self, Progress, Worker},
     kinds::ObjectRef,
     logging::LogFlags,
@@ -97,6 +97,10 @@ async fn repair(
         return Ok(Exit::Remains);
     }
     say(format!("The cloud shows nothing left over from {object}."));
+    if object.kind.is_instance() {
+        // The loop may be minutes from its next read.
+        context.cluster.amend_footprint(&object.uid, |record| record.pacing = None).await?;
+    }
     hand_over(context, object, deadline).await
 }
 
@@ -134,6 +138,16 @@ async fn delete_in_rounds(
     // An interrupted run must still know a resource whose only link to the object was deleted before it.
     context.cluster.amend_footprint(&object.uid, |stored| stored.note_sightings(&sightings)).await?;
     loop {
+        // The attempts at an instance, and what its broker said, are in the stored record.
+        if object.kind.is_instance() {
+            let stored = cluster::unless_missing(context.cluster.all::<Footprint>().get(&object.uid).await)?;
+            let Some(stored) = stored else {
+                let gone =
+                    context.cluster.exact_subject(object).await?.is_none_or(|subject| !subject.is_guarded());
+                return if gone { Ok(true) } else { Err(Unknown::new("its Footprint was deleted").into()) };
+            };
+            record = stored.record().clone();
+        }
         let survey = match Survey::take(context, object, &record).await {
             Ok(survey) => survey,
             Err(unknown) if clock::now() >= deadline => return Err(unknown.into()),

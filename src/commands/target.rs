@@ -46,7 +46,13 @@ impl Target {
                 Ok(Self::Namespace(name))
             }
             None => {
-                let known = Kind::ALL.map(|kind| kind.info().kind.to_lowercase());
+                let known = Kind::ALL.map(|kind| {
+                    if kind.is_instance() {
+                        kind.info().short.to_owned()
+                    } else {
+                        kind.info().kind.to_lowercase()
+                    }
+                });
                 Err(format!("the kind must be one of {}", known.join(", ")))
             }
         }

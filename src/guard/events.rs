@@ -19,15 +19,19 @@ use crate::{
 };
 
 pub async fn report(context: &Context, object: &ObjectRef, before: Option<&Record>, after: &Record) {
-    if before.is_some_and(|before| before.phase == after.phase) {
+    let began_looping = after.looping && before.is_none_or(|before| !before.looping);
+    let has_new_remark = after.remark.is_some() && before.is_none_or(|before| before.remark != after.remark);
+    if before.is_some_and(|before| before.phase == after.phase) && !began_looping && !has_new_remark {
         return;
     }
     let message = explain::message(object, after);
     info!(%object, phase = %after.phase, state = message, "phase changed");
-    let event_type = match after.phase {
+    let (event_type, reason) = match after.phase {
+        _ if began_looping => ("Warning", "RetryLoop".into()),
+        _ if has_new_remark => ("Normal", "NotConfirmedByBroker".into()),
         Phase::Live | Phase::Draining => return,
-        Phase::Repairing | Phase::Released => "Normal",
-        Phase::Leaked | Phase::Unknown | Phase::Abandoned => "Warning",
+        Phase::Repairing | Phase::Released => ("Normal", after.phase.to_string()),
+        Phase::Leaked | Phase::Unknown | Phase::Abandoned => ("Warning", after.phase.to_string()),
     };
     let event = Event {
         metadata: ObjectMeta { generate_name: Some(format!("{}-", object.uid)), ..ObjectMeta::default() },
@@ -41,7 +45,7 @@ pub async fn report(context: &Context, object: &ObjectRef, before: Option<&Recor
         }),
         type_: Some(event_type.into()),
         action: Some("ConfirmCleanup".into()),
-        reason: Some(after.phase.to_string()),
+        reason: Some(reason),
         note: Some(message),
         event_time: Some(MicroTime(Timestamp::now())),
         reporting_controller: Some(names::FINALIZER.into()),

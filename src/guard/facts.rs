@@ -90,6 +90,7 @@ fn object(context: &Context, tracked: &Tracked, record: Option<&Record>) -> (Obj
         withdrawal,
         release: subject.release(),
         notice: notice(subject),
+        looping_until: tracked.churn.looping_until(),
     };
     (object, home)
 }

@@ -102,7 +102,11 @@ async fn check_once(context: &Context, provider: &dyn Provider) -> Result<bool> 
         installed.providers.extend(stored.map(|state| (name.to_owned(), state)));
     })
     .await?;
-    let another_is_in_use =
-        || context.providers.all().any(|other| context.providers.state(other.name()).is_some());
+    let another_is_in_use = || {
+        // An optional API may come at any time, and says nothing about which cloud the Nodes will be in.
+        let mut clouds = context.providers.all().filter(|other| other.optional_kind().is_none());
+        provider.optional_kind().is_none()
+            && clouds.any(|other| context.providers.state(other.name()).is_some())
+    };
     Ok(state.map_or_else(another_is_in_use, |state| state.problem.is_none()))
 }

@@ -49,6 +49,12 @@ pub enum Progress {
     Done,
 }
 
+enum Look {
+    /// The record must say this first.
+    Moved(Identity),
+    Found(Found),
+}
+
 impl Worker {
     pub fn new(context: Arc<Context>, object: ObjectRef, writes: Arc<Semaphore>) -> Self {
         Self {
@@ -101,6 +107,10 @@ impl Worker {
     }
 
     pub async fn step(&mut self) -> Result<Progress> {
+        // An object that cannot be listed has not vanished. The listing wakes every worker.
+        if !self.context.view.is_listed(self.object.kind) {
+            return Ok(Progress::WaitUntil(clock::now().plus(MAX_WRITE_RETRY)));
+        }
         let basis = Basis::of(&self.context, &self.object);
         let (step, wish) = self.decide(&basis);
         if wish != self.wish {
@@ -119,7 +129,7 @@ impl Worker {
             Step::Notify(notice) => self.write(&basis, edit.map(|edit| edit.notify(notice.as_ref()))).await?,
             Step::Unguard => self.write(&basis, edit.map(Edit::unguard)).await?,
             Step::LetGo => self.let_go(&basis).await?,
-            Step::Read { not_before, inspect } => self.read(&basis, not_before, inspect).await,
+            Step::Read { not_before, inspect } => self.read(&basis, not_before, inspect).await?,
             Step::Repair(record) => self.repair(&basis, record).await?,
         }
         Ok(Progress::Stepped)
@@ -186,12 +196,18 @@ impl Worker {
         }
     }
 
-    async fn read(&mut self, basis: &Basis, not_before: Timestamp, inspect: bool) {
-        let Some(record) = basis.footprint.as_deref().map(Footprint::record) else { return };
+    async fn read(&mut self, basis: &Basis, not_before: Timestamp, inspect: bool) -> Result<()> {
+        let Some(record) = basis.footprint.as_deref().map(Footprint::record) else { return Ok(()) };
         let asked_at = clock::now();
         let provider = record.home.as_ref().map_or("none", |home| &home.provider);
         let (started_at, answer) = match self.find(basis, record, not_before, inspect).await {
-            Ok(Found { started_at, findings }) => (started_at, Answer::from_findings(findings)),
+            Ok(Look::Moved(location)) => {
+                return self
+                    .store(basis, Record { located: Some(location), ..record.clone() })
+                    .await
+                    .map(drop);
+            }
+            Ok(Look::Found(Found { started_at, findings })) => (started_at, Answer::from_findings(findings)),
             Err(unknown) => {
                 debug!(object = %self.object, cause = unknown.cause, "the provider cannot answer");
                 self.context.metrics.count_unknown_answer(provider);
@@ -210,6 +226,7 @@ impl Worker {
         let reading =
             Reading { started_at, finished_at, current, inspected: inspect, answer, clean_since: None };
         self.reading = Some(reading.following(self.reading.as_ref()));
+        Ok(())
     }
 
     async fn find(
@@ -218,7 +235,7 @@ impl Worker {
         record: &Record,
         not_before: Timestamp,
         inspect: bool,
-    ) -> Result<Found, Unknown> {
+    ) -> Result<Look, Unknown> {
         let (provider, scope) = self.context.providers.answering_for(record.home.as_ref())?;
         let view = &self.context.view;
         let query = Query {
@@ -231,7 +248,10 @@ impl Worker {
             not_before,
             inspect_since: inspect.then(|| clock::now().minus(INSPECTION_AGE)),
         };
-        provider.find(&query).await
+        match provider.locate(&query).await?.filter(|location| record.located.as_ref() != Some(location)) {
+            Some(location) => Ok(Look::Moved(location)),
+            None => provider.find(&query).await.map(Look::Found),
+        }
     }
 
     /// Storing the backoff first also proves that nobody has released the object since the decision.

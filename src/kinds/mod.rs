@@ -1,6 +1,7 @@
 //! The kinds of object that can be guarded, each read into one small [`Subject`].
 
 pub mod ingress;
+pub mod instance;
 pub mod service;
 mod subject;
 
@@ -16,6 +17,8 @@ pub use subject::{Manifest, ObjectRef, Subject};
 pub enum Kind {
     Service,
     Ingress,
+    CatalogInstance,
+    SapInstance,
 }
 
 pub struct KindInfo {
@@ -23,7 +26,7 @@ pub struct KindInfo {
     pub version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
-    /// kubectl's short name.
+    /// The shortest name that kubectl cannot mistake.
     pub short: &'static str,
     /// Whether the kind's status has conditions, where a hold can be explained.
     pub has_conditions: bool,
@@ -37,15 +40,23 @@ pub struct KindInfo {
 pub enum Spec {
     Service(service::ServiceSpec),
     Ingress(ingress::IngressSpec),
+    Instance(Box<instance::Instance>),
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::Service, Self::Ingress];
+    pub const ALL: [Self; 4] = [Self::Service, Self::Ingress, Self::CatalogInstance, Self::SapInstance];
+
+    /// Whether it is a ServiceInstance: a custom resource, whose API may come and go.
+    pub fn is_instance(self) -> bool {
+        matches!(self, Self::CatalogInstance | Self::SapInstance)
+    }
 
     pub fn info(self) -> &'static KindInfo {
         match self {
             Self::Service => &service::INFO,
             Self::Ingress => &ingress::INFO,
+            Self::CatalogInstance => &instance::CATALOG,
+            Self::SapInstance => &instance::SAP,
         }
     }
 
@@ -62,7 +73,7 @@ impl Kind {
         Self::ALL.into_iter().find(|candidate| {
             let info = candidate.info();
             [info.kind, info.plural, info.short].iter().any(|known| known.eq_ignore_ascii_case(name))
-                && group.is_none_or(|group| group == info.group)
+                && group.map_or(!candidate.is_instance(), |group| group == info.group)
         })
     }
 
@@ -90,5 +101,9 @@ mod tests {
         }
         assert_eq!(Kind::from_word("ingress.networking.k8s.io"), Some(Kind::Ingress));
         assert_eq!(Kind::from_word("services.serving.knative.dev"), None);
+        assert_eq!(Kind::from_word("serviceinstance"), None, "two kinds have that name");
+        for kind in Kind::ALL {
+            assert_eq!(Kind::from_word(kind.info().short), Some(kind));
+        }
     }
 }

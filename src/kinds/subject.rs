@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kind, Spec, ingress::IngressSpec, service::ServiceSpec};
+use super::{Kind, Spec, ingress::IngressSpec, instance::Instance, service::ServiceSpec};
 use crate::{footprint::Release, names, provider::Identity};
 
 /// A copy of the whole manifest, which nothing here reads.
@@ -65,13 +65,16 @@ struct Metadata {
     deletion_timestamp: Option<Timestamp>,
     finalizers: Option<Vec<String>>,
     annotations: Option<BTreeMap<String, String>>,
+    labels: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     load_balancer: LoadBalancerStatus,
-    conditions: Vec<Value>,
+    conditions: Option<Vec<Value>>,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, Value>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -103,7 +106,7 @@ pub struct Subject {
     pub spec: Spec,
     /// Differs when anything in the spec does, also a field that `spec` leaves out.
     spec_hash: u64,
-    /// The host names and addresses in the status.
+    /// The host names and addresses in the status, or the id of a provisioned instance.
     pub addresses: Vec<String>,
     pub conditions: Vec<Value>,
 }
@@ -114,6 +117,12 @@ impl Subject {
         let status = status.unwrap_or_default();
         let mut hasher = DefaultHasher::new();
         spec.hash(&mut hasher);
+        let mut spec = (kind.info().read_spec)(&spec)?;
+        let mut instance_id = None;
+        if let Spec::Instance(instance) = &mut spec {
+            instance.complete(status.rest, &metadata.labels.unwrap_or_default());
+            instance_id = instance.address();
+        }
         Ok(Self {
             reference: ObjectRef {
                 kind,
@@ -130,12 +139,13 @@ impl Subject {
                 .flatten()
                 .filter(|(key, _)| key != LAST_APPLIED)
                 .collect(),
-            spec: (kind.info().read_spec)(&spec)?,
+            spec,
             spec_hash: hasher.finish(),
             addresses: (status.load_balancer.ingress.into_iter())
                 .flat_map(|address| address.hostname.into_iter().chain(address.ip))
+                .chain(instance_id)
                 .collect(),
-            conditions: status.conditions,
+            conditions: status.conditions.unwrap_or_default(),
         })
     }
 
@@ -151,6 +161,7 @@ impl Subject {
                 deletion_timestamp: metadata.deletion_timestamp.map(|time| time.0),
                 finalizers: metadata.finalizers,
                 annotations: metadata.annotations,
+                labels: metadata.labels,
             },
             spec: take("spec"),
             status: serde_json::from_value(take("status"))?,
@@ -164,6 +175,10 @@ impl Subject {
 
     pub fn ingress(&self) -> Option<&IngressSpec> {
         if let Spec::Ingress(spec) = &self.spec { Some(spec) } else { None }
+    }
+
+    pub fn instance(&self) -> Option<&Instance> {
+        if let Spec::Instance(instance) = &self.spec { Some(instance) } else { None }
     }
 
     pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -25,6 +25,16 @@ pub fn repair(previous: Option<&Retry>, facts: &Facts) -> Retry {
     after(previous, facts.now, MAX_REPAIR_DELAY, facts.jitter)
 }
 
+/// Every read of a held instance counts, so that a broker which fails only now and then is spared too.
+pub fn pacing(previous: Option<&Retry>, read_at: Timestamp, facts: &Facts) -> Retry {
+    after(previous, read_at, facts.policy.pace.max_backoff, facts.jitter)
+}
+
+/// For a command, which has no [`Facts`].
+pub fn deprovision(previous: Option<&Retry>, now: Timestamp, jitter: f64) -> Retry {
+    after(previous, now, MAX_REPAIR_DELAY, jitter)
+}
+
 fn after(previous: Option<&Retry>, attempt: Timestamp, max: Duration, jitter: f64) -> Retry {
     let attempts = previous.map_or(0, |retry| retry.attempts.max(0));
     let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(attempts.unsigned_abs())).min(max);

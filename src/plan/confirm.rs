@@ -48,6 +48,10 @@ pub fn next_read(record: &Record, facts: &Facts) -> (Timestamp, Step) {
         while_draining(record, facts, inspect)
     };
     let due = record.read_retry.as_ref().map_or(due, |retry| due.max(retry.not_before));
+    // Only the read that would end the hold may come early.
+    let would_confirm = facts.reading_for(record).is_some_and(|last| last.clean_since.is_some());
+    let pacing = record.pacing.as_ref().filter(|_| !would_confirm);
+    let due = pacing.map_or(due, |pacing| due.max(pacing.not_before));
     // The same listing again would tell nothing new.
     let after_last =
         facts.reading.map_or(Timestamp::MIN, |last| last.started_at.plus(Duration::from_nanos(1)));
@@ -59,10 +63,14 @@ fn while_live(record: &Record, facts: &Facts) -> (Timestamp, Timestamp) {
     let pace = facts.policy.pace;
     match facts.reading_for(record) {
         None if record.provisioned || record.identities.len() > 1 => (facts.now, changed_at),
+        // Its broker must be on record before anyone deletes that, and finding it costs no call.
+        None if facts.reference.kind.is_instance() => (facts.now, changed_at),
         // Its controller has only just begun.
         None => (facts.fresh_from.plus(pace.poll), changed_at),
         Some(last) if last.started_at < changed_at => (last.started_at.plus(pace.poll), changed_at),
-        Some(last) if last.clean_since.is_none() => poll(last.finished_at, pace.max_backoff, facts),
+        Some(last) if last.clean_since.is_none() => {
+            poll(last.finished_at, pace.max_backoff.min(facts.policy.refresh), facts)
+        }
         Some(last) => poll(last.started_at, facts.policy.refresh, facts),
     }
 }

@@ -30,6 +30,8 @@ pub fn headline(record: &Record) -> String {
     let remaining = text::count(record.leftovers.len(), "cloud resource");
     let state = match (record.cause(), record.phase) {
         (Some(cause), _) => format!("the cloud cannot confirm that everything is gone: {cause}"),
+        (None, Phase::Live) if record.looping => "Service Catalog is in a retry loop: provisioning fails, orphan mitigation succeeds, and it tries again at once; mend the broker or the parameters, or delete the instance".into(),
+        (None, Phase::Live) if record.is_of_instance() => "it wants its service instance".into(),
         (None, Phase::Live) => "it wants its load balancer".into(),
         (None, Phase::Repairing) => format!("cloudhold is deleting {remaining}"),
         (None, _) if record.leftovers.is_empty() => {
@@ -38,6 +40,7 @@ pub fn headline(record: &Record) -> String {
         (None, Phase::Draining) => format!("its controller still has time to remove {remaining}"),
         (None, _) => format!("{remaining} left behind"),
     };
+    let state = record.remark.iter().fold(state, |state, remark| format!("{state} ({remark})"));
     match (&record.release, record.phase) {
         (Some(release), _) => format!("released by {} ({}); {state}", release.by, release.reason),
         (None, Phase::Abandoned) => format!("it vanished without confirmation or release; {state}"),
@@ -48,6 +51,8 @@ pub fn headline(record: &Record) -> String {
 pub fn next_command(object: &ObjectRef, record: &Record) -> Option<String> {
     let can_repair = record.leftovers.iter().any(|leftover| leftover.blocked_by.is_none());
     match record.phase {
+        // The cause names what is wrong with one broker, which doctor does not check.
+        _ if record.cause().is_some() && record.is_of_instance() => None,
         _ if record.cause().is_some() => Some("cloudhold doctor".into()),
         Phase::Leaked | Phase::Released | Phase::Abandoned if can_repair => {
             Some(format!("cloudhold repair {}", object.arguments()))

@@ -51,6 +51,8 @@ pub struct Object {
     pub withdrawal: Option<Withdrawal>,
     pub release: Option<Release>,
     pub notice: Option<Notice>,
+    /// Until then, its controller counts as retrying without a pause.
+    pub looping_until: Option<Timestamp>,
 }
 
 /// The condition that explains a hold on the object itself.

@@ -3,7 +3,7 @@
 //! The caller carries the step out, gathers the facts again and asks for the next one. Every step may
 //! be the last before a crash, so the record is always written before the object is.
 
-mod backoff;
+pub mod backoff;
 mod confirm;
 pub mod explain;
 mod facts;
@@ -68,6 +68,9 @@ pub fn next(facts: &Facts) -> Step {
         (time, Step::Repair(Record { repair_retry: Some(retry), ..record.clone() }))
     });
     let mut wake_at = record::release_time(&record, facts).unwrap_or(Timestamp::MAX);
+    if record.looping {
+        wake_at = wake_at.min(object.and_then(|object| object.looping_until).unwrap_or(wake_at));
+    }
     for (time, step) in [edit, repair, Some(confirm::next_read(&record, facts))].into_iter().flatten() {
         if time <= facts.now {
             return step;

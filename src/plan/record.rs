@@ -34,6 +34,8 @@ pub fn advance(stored: &Record, facts: &Facts) -> Record {
     if let Some(reading) = facts.reading_for(&record) {
         absorb(&mut record, reading, facts);
     }
+    let looping_until = facts.object.as_ref().and_then(|object| object.looping_until);
+    record.looping = record.current.is_some() && looping_until.is_some_and(|until| facts.now < until);
     record.release = release(&record, facts);
     record.phase = phase(&record, facts);
     record
@@ -74,7 +76,20 @@ fn trim<T>(list: &mut Vec<T>, limit: usize, in_use: impl Fn(&T) -> bool) {
     });
 }
 
+fn absorb_for_instance(record: &mut Record, reading: &Reading, facts: &Facts) {
+    if record.pacing.as_ref().is_none_or(|pacing| pacing.last_attempt < reading.finished_at) {
+        record.pacing = Some(backoff::pacing(record.pacing.as_ref(), reading.finished_at, facts));
+    }
+    record.remark = reading.answer.findings().iter().find_map(|finding| match &finding.standing {
+        Standing::Spared(reason) => Some(reason.clone()),
+        _ => None,
+    });
+}
+
 fn absorb(record: &mut Record, reading: &Reading, facts: &Facts) {
+    if facts.reference.kind.is_instance() && record.current.is_none() {
+        absorb_for_instance(record, reading, facts);
+    }
     if let Answer::Unknown(unknown) = &reading.answer {
         // Nobody waits on a live object, so an outage must not rewrite every Footprint in the cluster.
         let awaited = record.current.is_none() || !record.leftovers.is_empty();

@@ -16,6 +16,7 @@ const SETTLE: u64 = 60;
 
 /// One object, a cloud that answers at once, and a caller that carries out every step.
 struct Scenario {
+    kind: Kind,
     now: Timestamp,
     object: Option<Object>,
     record: Option<Record>,
@@ -60,6 +61,7 @@ impl Scenario {
             dry_run: false,
         };
         let mut scenario = Self {
+            kind: Kind::Service,
             now,
             object: Some(object),
             record: None,
@@ -118,7 +120,7 @@ impl Scenario {
     fn pass(&mut self, time: u64) {
         let end = self.now.plus(seconds(time));
         let reference =
-            ObjectRef { kind: Kind::Service, namespace: "a".into(), name: "web".into(), uid: "1".into() };
+            ObjectRef { kind: self.kind, namespace: "a".into(), name: "web".into(), uid: "1".into() };
         self.steps.clear();
         loop {
             let step = next(&Facts {
@@ -368,5 +370,29 @@ fn released_and_abandoned_objects_are_checked_but_never_repaired() {
         scenario.cloud = Ok(vec![]);
         scenario.pass(300 + SETTLE);
         assert_eq!(scenario.phase(), None);
+    }
+}
+
+#[test]
+fn a_broker_is_asked_ever_more_rarely_whatever_it_answers_and_whatever_happens() {
+    let (fails, has_it) = (Err(Unknown::new("HTTP 500")), Ok(vec![balancer(Proof::Name)]));
+    for answers in [[&fails, &fails], [&fails, &has_it], [&has_it, &has_it]] {
+        let mut scenario = Scenario::settled();
+        (scenario.kind, scenario.policy.pace) = (Kind::CatalogInstance, crate::provider::INSTANCE_PACE);
+        scenario.delete(fails.clone());
+        scenario.controller_lets_go();
+        let mut ticks = Vec::new();
+        for tick in 0..6000 {
+            scenario.cloud = answers[ticks.len() % 2].clone();
+            scenario.now = scenario.now.plus(Duration::from_millis(99));
+            scenario.change(|_| {});
+            // A restart forgets everything but the record.
+            scenario.reading.take_if(|_| tick % 70 == 0);
+            scenario.pass(0);
+            ticks.extend(std::iter::repeat_n(tick, scenario.reads()));
+        }
+        let gaps = Vec::from_iter(ticks.windows(2).map(|pair| pair[1] - pair[0]));
+        assert!(gaps.is_sorted_by(|earlier, later| earlier < later), "{gaps:?}");
+        assert_eq!((ticks.len(), scenario.is_guarded()), (10, true));
     }
 }

@@ -39,14 +39,42 @@ pub struct Reply {
     retry_after: Option<Duration>,
 }
 
+/// It has no `Debug`, as it may hold a private key.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tls {
+    /// PEM certificates that replace the system's roots.
+    pub roots: Option<Vec<u8>>,
+    /// It has no effect together with `roots`.
+    pub insecure: bool,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<Vec<u8>>,
+}
+
+impl Tls {
+    fn client(&self, mut builder: reqwest::ClientBuilder) -> reqwest::Result<reqwest::Client> {
+        builder = match &self.roots {
+            Some(roots) => builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(roots)?),
+            None => builder.tls_danger_accept_invalid_certs(self.insecure),
+        };
+        if let Some(identity) = &self.identity {
+            builder = builder.identity(reqwest::Identity::from_pem(identity)?);
+        }
+        builder.build()
+    }
+}
+
 impl CloudClient {
     pub fn new(provider: &'static str, environment: &Environment) -> Self {
+        Self::with_tls(provider, environment, &Tls::default())
+    }
+
+    pub fn with_tls(provider: &'static str, environment: &Environment, tls: &Tls) -> Self {
         // A redirect would carry the credentials to a host that nobody configured.
         let http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(environment.timeout)
-            .user_agent(concat!("cloudhold/", env!("CARGO_PKG_VERSION")))
-            .build();
+            .user_agent(concat!("cloudhold/", env!("CARGO_PKG_VERSION")));
+        let http = tls.client(http);
         Self {
             provider,
             http: http.map_err(|error| Unknown::because("cannot set up HTTPS", &error)),
@@ -112,6 +140,11 @@ impl CloudClient {
 }
 
 impl Reply {
+    #[cfg(test)]
+    pub fn fake(status: u16, body: &str) -> Self {
+        Self { status: StatusCode::from_u16(status).unwrap(), body: body.into(), retry_after: None }
+    }
+
     /// Clouds quote the request back in some errors, so `secrets` are blanked out of the detail.
     pub fn refusal(&self, action: &str, detail: &str, secrets: &[&str]) -> Unknown {
         let mut detail = detail.lines().next().unwrap_or_default().to_owned();
@@ -126,7 +159,11 @@ impl Reply {
 fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
     let pause = match value.trim().parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?.elapsed_since(now),
+        Err(_) => {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok();
+            // SAP's Service Manager writes `2026-01-02 03:04:05 +0000 UTC`.
+            date.or_else(|| format!("{}Z", value.get(..19)?).parse().ok())?.elapsed_since(now)
+        }
     };
     Some(pause.min(MAX_RETRY_AFTER))
 }
@@ -166,6 +203,7 @@ mod tests {
         assert_eq!(parse_retry_after("7", now), Some(Duration::from_secs(7)));
         assert_eq!(parse_retry_after("Fri, 02 Jan 2026 03:05:05 GMT", now), Some(Duration::from_secs(60)));
         assert_eq!(parse_retry_after("18446744073709551615", now), Some(MAX_RETRY_AFTER));
+        assert_eq!(parse_retry_after("2026-01-02 03:04:35 +0000 UTC", now), Some(Duration::from_secs(30)));
         assert_eq!(parse_retry_after("soon", now), None);
     }
 

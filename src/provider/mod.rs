@@ -5,14 +5,19 @@
 
 mod answer;
 mod aws;
+mod broker;
 mod http;
+mod instances;
 mod registry;
+mod sap;
 mod snapshot;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use answer::{Answer, Finding, Proof, ResourceId, Standing, Unknown};
 use async_trait::async_trait;
+#[cfg(test)]
+pub use instances::PACE as INSTANCE_PACE;
 use jiff::Timestamp;
 pub use registry::{CLASS_PARAMETERS, Claim, NAMES, ProviderFlags, ProviderState, Providers};
 use schemars::JsonSchema;
@@ -35,6 +40,11 @@ pub trait Provider: Send + Sync {
 
     /// Whether this node runs in the provider's cloud.
     fn hosts(&self, node: &Node) -> bool;
+
+    /// Set if the provider is in use wherever this kind's API is served, whatever the Nodes are.
+    fn optional_kind(&self) -> Option<Kind> {
+        None
+    }
 
     /// The load balancer that the object's spec and annotations ask of a controller on this cloud.
     fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Identity>;
@@ -61,6 +71,12 @@ pub trait Provider: Send + Sync {
 
     /// Proves that the credentials can read the place where this cluster's resources are.
     async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown>;
+
+    /// Where the object's resources are, if that takes other objects to tell. It is stored in the record
+    /// before [`Self::find`] is called. `None` keeps what is stored.
+    async fn locate(&self, _query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
+        Ok(None)
+    }
 
     /// Every resource that the object could have had, whatever it asks for now.
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown>;

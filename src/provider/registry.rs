@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Identity, Provider, Scope, Unknown, aws};
+use super::{Environment, Identity, Provider, Scope, Unknown, aws, broker, sap};
 use crate::{
     footprint::Home,
     kinds::{Kind, Subject, ingress::IngressClasses},
 };
 
-pub const NAMES: [&str; 1] = [aws::NAME];
+pub const NAMES: [&str; 3] = [aws::NAME, broker::NAME, sap::NAME];
 
 /// The kinds of IngressClass parameters that a provider needs to see.
 pub const CLASS_PARAMETERS: &[ParametersKind] = &aws::CLASS_PARAMETERS;
@@ -29,10 +29,20 @@ pub struct ProviderFlags {
     #[command(flatten)]
     #[serde(flatten)]
     aws: aws::Flags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    broker: broker::Flags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    sap: sap::Flags,
 }
 
 fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provider>> {
-    vec![Arc::new(aws::Aws::new(&flags.aws, environment))]
+    vec![
+        Arc::new(aws::Aws::new(&flags.aws, environment)),
+        Arc::new(broker::Broker::new(&flags.broker, environment)),
+        Arc::new(sap::Sap::new(&flags.sap, environment)),
+    ]
 }
 
 /// The outcome of a provider's preflights. A provider that is not in use has none.

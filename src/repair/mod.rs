@@ -11,7 +11,7 @@ use safety::{Case, Mode, Verdict};
 use tracing::info;
 
 use crate::{
-    clock,
+    clock::{self, TimeMath},
     context::Context,
     footprint::Record,
     kinds::{ObjectRef, Subject, ingress::IngressClasses},
@@ -101,6 +101,10 @@ impl<'a> Survey<'a> {
             if verdict != Verdict::Delete || !approved(&finding.resource) {
                 continue;
             }
+            if let Err(failure) = self.count_deprovision().await {
+                outcome.failure = Some(failure);
+                break;
+            }
             if !self.context.budget.try_spend(clock::now()) {
                 outcome.failure = Some(Unknown::new("this minute's deletions have reached --repair-limit"));
                 break;
@@ -112,6 +116,23 @@ impl<'a> Survey<'a> {
             }
         }
         outcome
+    }
+
+    /// Stored before the call, so that neither a crash nor a new command starts the count or the delay anew.
+    async fn count_deprovision(&self) -> Result<(), Unknown> {
+        if !self.object.kind.is_instance() {
+            return Ok(());
+        }
+        let (previous, now) = (self.record.repair_retry.as_ref(), clock::now());
+        if let Some(retry) = previous.filter(|retry| now < retry.not_before) {
+            let retry_after = Some(retry.not_before.elapsed_since(now));
+            return Err(Unknown { retry_after, ..Unknown::new("the next attempt is not due") });
+        }
+        let retry = plan::backoff::deprovision(previous, now, fastrand::f64());
+        let cluster = &self.context.cluster;
+        let stored =
+            cluster.amend_footprint(&self.object.uid, |record| record.repair_retry = Some(retry.clone()));
+        stored.await.map_err(|error| Unknown::because("cannot record the attempt", &*error))
     }
 
     async fn check_claimants_unchanged(&self, mode: Mode) -> Result<(), Unknown> {

@@ -2,8 +2,12 @@
 
 use crate::{
     footprint::Record,
+    kinds::instance,
     provider::{Finding, Proof, Standing},
 };
+
+/// After these, only a person can tell what is wrong with the broker.
+const MAX_DEPROVISIONS: i32 = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mode {
@@ -59,10 +63,14 @@ impl Case<'_> {
     }
 
     fn objection(&self, finding: &Finding) -> Option<String> {
+        let is_instance = finding.resource.kind == instance::RESOURCE;
+        let attempts = self.record.repair_retry.as_ref().map_or(0, |retry| retry.attempts);
         let reason = match (&finding.standing, &finding.obstacle, self.mode) {
             (Standing::Wanted, ..) => "the object still wants it",
             (Standing::Spared(reason), ..) | (_, Some(reason), _) => reason,
             _ if finding.proof == Proof::None => "nothing in the cloud proves that it is this object's",
+            (.., Mode::Unattended { .. }) if is_instance => "a service instance is deleted only by command",
+            _ if is_instance && attempts >= MAX_DEPROVISIONS => "repair has reached its limit of attempts",
             (.., Mode::Unattended { asks_for_load_balancer: true }) => {
                 "the object still asks for a load balancer, and the old one may be serving"
             }
@@ -155,6 +163,13 @@ mod tests {
     fn unattended_leaves_an_object_that_still_asks_for_a_load_balancer() {
         let mode = Mode::Unattended { asks_for_load_balancer: true };
         assert_eq!(verdicts(&chain(), &Record::default(), mode), ["refuse"; 3]);
+    }
+
+    #[test]
+    fn a_service_instance_is_deleted_only_by_command() {
+        let findings = [Finding::leftover(ResourceId::new(instance::RESOURCE, "db"), Proof::Uid, "")];
+        assert_eq!(verdicts(&findings, &Record::default(), UNATTENDED), ["refuse"]);
+        assert_eq!(verdicts(&findings, &Record::default(), Mode::Command), ["delete"]);
     }
 
     #[test]

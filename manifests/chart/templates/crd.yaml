@@ -46,6 +46,8 @@ spec:
                     enum:
                     - Service
                     - Ingress
+                    - CatalogInstance
+                    - SapInstance
                     type: string
                   name:
                     type: string
@@ -85,6 +87,22 @@ spec:
                     type: object
                 required:
                 - controller
+                type: object
+              deprovision:
+                description: The latest deprovision that a broker accepted from repair.
+                nullable: true
+                properties:
+                  done:
+                    type: boolean
+                  operation:
+                    nullable: true
+                    type: string
+                  requestedAt:
+                    format: date-time
+                    type: string
+                required:
+                - done
+                - requestedAt
                 type: object
               drainingSince:
                 description: When the controller's grace began.
@@ -145,6 +163,45 @@ spec:
                   - kind
                   type: object
                 type: array
+              located:
+                description: Where a ServiceInstance is, and which Secret opens it. Never the credentials.
+                nullable: true
+                properties:
+                  controller:
+                    type: string
+                  details:
+                    additionalProperties:
+                      type: string
+                    type: object
+                required:
+                - controller
+                type: object
+              looping:
+                description: Service Catalog provisions the instance, fails and cleans up, over and over.
+                type: boolean
+              pacing:
+                description: >-
+                  The delay between reads of a held ServiceInstance, which grows whatever they
+                  answer.
+                nullable: true
+                properties:
+                  attempts:
+                    format: int32
+                    type: integer
+                  cause:
+                    nullable: true
+                    type: string
+                  lastAttempt:
+                    format: date-time
+                    type: string
+                  notBefore:
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastAttempt
+                - notBefore
+                type: object
               phase:
                 enum:
                 - Live
@@ -193,6 +250,10 @@ spec:
                 - by
                 - reason
                 type: object
+              remark:
+                description: Why a ServiceInstance is let go without its broker's word that it is gone.
+                nullable: true
+                type: string
               repairRetry:
                 nullable: true
                 properties:

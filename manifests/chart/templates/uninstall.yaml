@@ -24,6 +24,10 @@ rules:
   - apiGroups: ["", networking.k8s.io]
     resources: [services/status, ingresses/status]
     verbs: [patch]
+  # A custom resource's status subresource cannot change finalizers.
+  - apiGroups: [servicecatalog.k8s.io, services.cloud.sap.com]
+    resources: [serviceinstances]
+    verbs: [get, list, patch]
   # An object whose namespace was finalized by force can be freed only once that exists again.
   - apiGroups: [""]
     resources: [namespaces]

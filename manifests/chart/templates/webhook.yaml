@@ -47,3 +47,18 @@ webhooks:
         resources: [ingresses, ingresses/status]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+  # Service Catalog's webhook replaces the finalizers on create; reinvocation puts ours back.
+  - name: serviceinstances.cloudhold.dev
+    {{- include "cloudhold.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [services.cloud.sap.com]
+        apiVersions: [v1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced

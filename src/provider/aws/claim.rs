@@ -33,6 +33,7 @@ pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Opti
     match &subject.spec {
         Spec::Service(spec) => claim_service(flags, subject, spec),
         Spec::Ingress(spec) => claim_ingress(flags, subject, spec, classes),
+        Spec::Instance(_) => None,
     }
 }
 

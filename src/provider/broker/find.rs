@@ -1,0 +1,176 @@
+//! Whether an instance is still at its broker, and what speaks against deleting it.
+
+use super::{
+    Broker,
+    api::Api,
+    locate,
+    proof::{Existence, Operation},
+};
+use crate::{
+    clock::{self, TimeMath},
+    footprint::Deprovision,
+    kinds::{
+        Subject,
+        instance::{Instance, RESOURCE},
+    },
+    provider::{
+        Finding, Identity, Proof, Query, ResourceId, Unknown,
+        instances::{self, instance, required},
+    },
+};
+
+pub const NOT_ALLOWED: &str = "its namespaced broker's URL is not in --broker-allow-url";
+const NO_PROOF: &str = "the broker offers no read-only proof";
+const SECOND_HAND: &str = "second-hand";
+
+enum State {
+    Gone,
+    Exists(&'static str),
+    Unprovable(&'static str),
+}
+
+pub fn never_located() -> Unknown {
+    Unknown::new("its class or broker was gone before cloudhold could record where the instance is")
+}
+
+fn finding(id: &str, evidence: &str) -> Finding {
+    Finding::leftover(ResourceId::new(RESOURCE, id), Proof::Name, evidence)
+}
+
+/// It holds nothing, and its reason becomes the record's remark.
+fn hearsay(id: &str, remark: &str) -> Finding {
+    let mut finding = finding(id, remark);
+    finding.spare(remark);
+    finding
+}
+
+/// Service Catalog's word outlasts the object, as cloudhold may stop between letting go and deleting the record.
+fn earlier_hearsay(query: &Query, id: &str) -> Option<Finding> {
+    let remark = query.record.remark.as_ref().filter(|_| query.subject.is_none())?;
+    remark.starts_with(SECOND_HAND).then(|| hearsay(id, remark))
+}
+
+pub async fn find(broker: &Broker, query: &Query<'_>) -> Result<Option<Finding>, Unknown> {
+    let Some(location) = &query.record.located else { return without_location(query).map(Some) };
+    let id = required(location, "id")?;
+    if instances::is_living(query) {
+        // Nothing that the broker could say would end a living instance. This only keeps its credentials.
+        Api::open(broker, location).await?;
+        return Ok(Some(finding(id, "the object names it").wanted_if(true)));
+    }
+    if query.record.deprovision.as_ref().is_some_and(|ours| ours.done) {
+        return Ok(None);
+    }
+    let api = Api::open(broker, location).await?;
+    let state = match &api {
+        Some(api) => ask(broker, api, query).await?,
+        None => State::Unprovable(NOT_ALLOWED),
+    };
+    let mut finding = match state {
+        State::Gone => return Ok(None),
+        State::Exists(evidence) => finding(id, evidence),
+        State::Unprovable(why) => {
+            let succeeded = |status: &Instance| {
+                status.deprovision_status == "Succeeded" && !status.busy && !status.mitigating
+            };
+            if instance(query).is_some_and(succeeded) {
+                let remark =
+                    format!("{SECOND_HAND}: Service Catalog says that it is deprovisioned, and {why}");
+                return Ok(Some(hearsay(id, &remark)));
+            }
+            if let Some(earlier) = earlier_hearsay(query, id) {
+                return Ok(Some(earlier));
+            }
+            finding(id, &format!("Service Catalog has not deprovisioned it, and {why}"))
+        }
+    };
+    if api.is_none() {
+        finding.obstruct(NOT_ALLOWED);
+    }
+    inspect(broker, query, location, &mut finding).await?;
+    Ok(Some(finding))
+}
+
+/// Service Catalog calls no broker before it has resolved the class.
+fn without_location(query: &Query) -> Result<Finding, Unknown> {
+    let had_class = query.record.identities.iter().any(|identity| identity.get("class").is_some());
+    match instance(query) {
+        Some(status) if !had_class && matches!(&*status.deprovision_status, "" | "NotRequired") => {
+            let id = status.id.as_deref().unwrap_or_default();
+            let remark = format!("{SECOND_HAND}: Service Catalog never sent it to a broker");
+            Ok(hearsay(id, &remark).wanted_if(instances::is_living(query)))
+        }
+        _ => earlier_hearsay(query, "").ok_or_else(never_located),
+    }
+}
+
+async fn ask(broker: &Broker, api: &Api<'_>, query: &Query<'_>) -> Result<State, Unknown> {
+    let offering = api.offering().await?;
+    let ours = query.record.deprovision.as_ref();
+    if !offering.retrievable && ours.is_none() {
+        return Ok(State::Unprovable(NO_PROOF));
+    }
+    let token = ours.map_or_else(|| instance(query)?.operation.as_deref(), |ours| ours.operation.as_deref());
+    // The operation comes first: in the other order, a provision that ends in between looks like a deletion.
+    let operation = api.last_operation(token).await?;
+    match (&operation, ours) {
+        (Operation::Over, Some(ours)) => {
+            broker.note(query, Deprovision { done: true, ..ours.clone() }).await?;
+            return Ok(State::Gone);
+        }
+        (Operation::Running(running), _) => {
+            let since = ours.map(|ours| ours.requested_at).or(query.record.draining_since);
+            let deadline = since.zip(offering.longest_polling).map(|(since, longest)| since.plus(longest));
+            return if deadline.is_some_and(|deadline| clock::now() >= deadline) {
+                Ok(State::Exists("its operation outlasted maximum_polling_duration, which counts as failed"))
+            } else {
+                Err(running.clone())
+            };
+        }
+        _ if !offering.retrievable => return Ok(State::Unprovable(NO_PROOF)),
+        _ => {}
+    }
+    Ok(match (api.fetch().await?, operation) {
+        (Existence::Exists, _) => State::Exists("the broker has an instance with the object's externalID"),
+        (Existence::NotFound, Operation::Over | Operation::NotFound) => State::Gone,
+        (Existence::NotFound, Operation::Failed) => State::Unprovable("its last operation failed"),
+        _ => State::Unprovable(NO_PROOF),
+    })
+}
+
+async fn inspect(
+    broker: &Broker,
+    query: &Query<'_>,
+    location: &Identity,
+    finding: &mut Finding,
+) -> Result<(), Unknown> {
+    let (id, own) = (finding.resource.id.clone(), instance(query));
+    let uses_it = |other: &Subject| {
+        other.instance().zip(own).is_some_and(|(theirs, own)| {
+            theirs.address().as_ref() == Some(&id)
+                && (&theirs.class, theirs.namespaced) == (&own.class, own.namespaced)
+                && (!own.namespaced || other.reference.namespace == query.object.namespace)
+        })
+    };
+    if let Some(other) = query.neighbours.of(query.object).iter().find(|other| uses_it(other)) {
+        finding.spare(format!("{} has the same id, and uses it", other.reference));
+        return Ok(());
+    }
+    if location.get("restored").is_some() || own.is_some_and(|own| own.restored) {
+        finding.obstruct("the object came from a restored backup, so another cluster may use the instance");
+    }
+    // A broker refuses an id that is someone else's, and Service Catalog then says NotRequired.
+    let was_sent =
+        own.is_some_and(|own| matches!(&*own.deprovision_status, "Required" | "Failed" | "Succeeded"));
+    if !was_sent && !query.record.addresses.contains(&id) {
+        finding.obstruct("Service Catalog never provisioned it for this object, so it may be someone else's");
+    }
+    if query.inspect_since.is_some() {
+        let cluster = &broker.environment.cluster;
+        instances::obstruct_if_shared(cluster, query, finding).await?;
+        if let Some(binding) = locate::binding(cluster, query).await? {
+            finding.obstruct(format!("ServiceBinding {binding} still refers to it"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! Service Catalog's instances, confirmed with their Open Service Broker.
+
+mod api;
+mod find;
+mod locate;
+mod proof;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown,
+    instances::{self, endpoint, secrets},
+};
+use crate::{
+    clock,
+    cluster::Node,
+    footprint::Deprovision,
+    kinds::{Kind, Subject, ingress::IngressClasses, instance},
+};
+
+pub const NAME: &str = "broker";
+const KIND: Kind = Kind::CatalogInstance;
+const FINALIZER: &str = "kubernetes-incubator/service-catalog";
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(id = "broker")]
+#[serde(default, rename_all = "camelCase")]
+pub struct Flags {
+    /// The URL of a namespaced ServiceBroker that cloudhold may call; repeatable [default: none]
+    #[arg(long, env = "CLOUDHOLD_BROKER_ALLOW_URL", value_name = "URL")]
+    #[arg(value_delimiter = ',', value_parser = endpoint::flag)]
+    broker_allow_url: Vec<String>,
+}
+
+pub struct Broker {
+    flags: Flags,
+    environment: Environment,
+    clients: endpoint::Clients,
+    memory: secrets::Memory,
+}
+
+impl Broker {
+    pub fn new(flags: &Flags, environment: &Environment) -> Self {
+        Self {
+            flags: flags.clone(),
+            environment: environment.clone(),
+            clients: endpoint::Clients::default(),
+            memory: secrets::Memory::default(),
+        }
+    }
+
+    /// The loop must learn what a command was told, since some brokers say it only once.
+    async fn note(&self, query: &Query<'_>, deprovision: Deprovision) -> Result<(), Unknown> {
+        let cluster = &self.environment.cluster;
+        let noted = cluster.amend_footprint(&query.object.uid, |record| {
+            record.deprovision = Some(deprovision.clone());
+        });
+        noted.await.map_err(|error| Unknown::because("cannot record the deprovision", &*error))
+    }
+}
+
+#[async_trait]
+impl Provider for Broker {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn pace(&self) -> Pace {
+        instances::PACE
+    }
+
+    fn handles(&self, kind: Kind) -> bool {
+        kind == KIND
+    }
+
+    fn hosts(&self, _: &Node) -> bool {
+        false
+    }
+
+    fn optional_kind(&self) -> Option<Kind> {
+        Some(KIND)
+    }
+
+    /// Nothing of the status is in it, so that no status write starts anything anew.
+    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+        let spec = subject.instance().filter(|_| subject.reference.kind == KIND)?;
+        let identity = Identity::new(instance::CATALOG.group).with("id", spec.id.as_deref());
+        Some(identity.with("class", spec.class.as_deref()).with("plan", spec.plan.as_deref()))
+    }
+
+    fn is_controller_finalizer(&self, finalizer: &str) -> bool {
+        finalizer == FINALIZER
+    }
+
+    /// `svcat deprovision --abandon` and the chart's uninstall strip it.
+    fn has_reliable_finalizer(&self, _: &Identity) -> bool {
+        false
+    }
+
+    fn leak_warning(&self, _: &Subject, _: &Subject) -> Option<&'static str> {
+        None
+    }
+
+    async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+        if pinned.is_none() {
+            locate::check_rights(&self.environment.cluster).await?;
+        }
+        Ok(Scope::new([("api", instance::CATALOG.group)]))
+    }
+
+    async fn locate(&self, query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
+        locate::locate(&self.environment.cluster, query).await
+    }
+
+    async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
+        let started_at = clock::now();
+        Ok(Found { started_at, findings: Vec::from_iter(find::find(self, query).await?) })
+    }
+
+    async fn delete(&self, query: &Query<'_>, _: &Finding) -> Result<(), Unknown> {
+        let location = query.record.located.as_ref().ok_or_else(find::never_located)?;
+        let api = api::Api::open(self, location).await?.ok_or_else(|| Unknown::new(find::NOT_ALLOWED))?;
+        self.note(query, api.deprovision().await?).await
+    }
+}

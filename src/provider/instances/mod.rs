@@ -1,0 +1,73 @@
+//! What the providers of ServiceInstances have in common.
+
+pub mod endpoint;
+pub mod secrets;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Finding, Identity, Pace, Query, Unknown};
+use crate::{
+    cluster::Cluster,
+    kinds::{Subject, instance::Instance},
+};
+
+/// Delays that double from 1 s up to this make ten reads in the first ten minutes.
+const LONGEST_GAP: Duration = Duration::from_secs(300);
+pub const PACE: Pace =
+    Pace { settle: Duration::from_secs(5), poll: Duration::from_secs(60), max_backoff: LONGEST_GAP };
+
+/// Where an instance is, as a provider stores it in the record. Unlike [`Identity::with`], it clips nothing.
+pub fn location<'a>(name: &str, details: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Identity {
+    let details = details.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Identity { controller: name.to_owned(), details: details.collect() }
+}
+
+pub fn required<'a>(location: &'a Identity, key: &str) -> Result<&'a str, Unknown> {
+    location.get(key).ok_or_else(|| Unknown::new(format!("the recorded location has no {key}")))
+}
+
+pub fn flag(is_set: bool) -> Option<String> {
+    is_set.then(|| "true".into())
+}
+
+pub fn instance<'a>(query: &Query<'a>) -> Option<&'a Instance> {
+    query.subject.and_then(Subject::instance)
+}
+
+pub fn is_living(query: &Query) -> bool {
+    query.subject.is_some_and(|subject| !subject.is_terminating())
+}
+
+pub fn unreadable(error: anyhow::Error) -> Unknown {
+    Unknown::because("cannot read the cluster", &*error)
+}
+
+/// The body, if it is a JSON object. A proxy's or a router's error page is not.
+pub fn json_object(body: &[u8]) -> Option<Value> {
+    serde_json::from_slice(body).ok().filter(Value::is_object)
+}
+
+/// Users choose ids, so one that anything else has, here or in a restored record, is never deleted.
+pub async fn obstruct_if_shared(
+    cluster: &Cluster,
+    query: &Query<'_>,
+    finding: &mut Finding,
+) -> Result<(), Unknown> {
+    let id = finding.resource.id.clone();
+    for other in cluster.subjects(query.object.kind).await.map_err(unreadable)? {
+        let has_id = other.instance().is_some_and(|instance| instance.id.as_ref() == Some(&id));
+        if has_id && other.reference.uid != query.object.uid {
+            finding.obstruct(format!("{} has the same id", other.reference));
+        }
+    }
+    for other in cluster.footprints().await.map_err(unreadable)?.into_iter().flatten() {
+        let (object, record) = (&other.spec.object, other.record());
+        let has_id = record.identities.iter().chain(&record.located).any(|one| one.get("id") == Some(&id));
+        if has_id && object.kind == query.object.kind && object.uid != query.object.uid {
+            finding.obstruct(format!("the Footprint of {object} has the same id"));
+        }
+    }
+    Ok(())
+}

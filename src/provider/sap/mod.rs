@@ -1,0 +1,117 @@
+//! The SAP BTP service operator's instances, confirmed with Service Manager.
+
+mod api;
+mod find;
+mod pin;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown,
+    instances::{self, endpoint, secrets},
+};
+use crate::{
+    clock,
+    cluster::Node,
+    kinds::{Kind, Subject, ingress::IngressClasses, instance},
+    settings,
+};
+
+pub const NAME: &str = "sap";
+const KIND: Kind = Kind::SapInstance;
+const FINALIZER: &str = "services.cloud.sap.com/sap-btp-finalizer";
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(id = "sap")]
+#[serde(default, rename_all = "camelCase")]
+pub struct Flags {
+    /// The namespace of the SAP BTP service operator [default: sap-btp-operator]
+    #[arg(long, env = "CLOUDHOLD_SAP_NAMESPACE", value_name = "NAME", value_parser = settings::word)]
+    sap_namespace: Option<String>,
+
+    /// An sm_url or tokenurl that cloudhold may call when a tenant's Secret names it; repeatable [default: none]
+    #[arg(long, env = "CLOUDHOLD_SAP_ALLOW_URL", value_name = "URL")]
+    #[arg(value_delimiter = ',', value_parser = endpoint::flag)]
+    sap_allow_url: Vec<String>,
+}
+
+pub struct Sap {
+    flags: Flags,
+    environment: Environment,
+    clients: endpoint::Clients,
+    memory: secrets::Memory,
+}
+
+impl Sap {
+    pub fn new(flags: &Flags, environment: &Environment) -> Self {
+        Self {
+            flags: flags.clone(),
+            environment: environment.clone(),
+            clients: endpoint::Clients::default(),
+            memory: secrets::Memory::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Sap {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn pace(&self) -> Pace {
+        instances::PACE
+    }
+
+    fn handles(&self, kind: Kind) -> bool {
+        kind == KIND
+    }
+
+    fn hosts(&self, _: &Node) -> bool {
+        false
+    }
+
+    fn optional_kind(&self) -> Option<Kind> {
+        Some(KIND)
+    }
+
+    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+        let spec = subject.instance().filter(|_| subject.reference.kind == KIND)?;
+        Some(Identity::new(instance::SAP.group).with("id", spec.id.as_deref()))
+    }
+
+    fn is_controller_finalizer(&self, finalizer: &str) -> bool {
+        finalizer == FINALIZER
+    }
+
+    fn has_reliable_finalizer(&self, _: &Identity) -> bool {
+        true
+    }
+
+    fn leak_warning(&self, _: &Subject, _: &Subject) -> Option<&'static str> {
+        None
+    }
+
+    /// What was pinned stands, so that holds still end after the operator is uninstalled.
+    async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
+        pin::scope(self)
+            .await?
+            .or_else(|| pinned.cloned())
+            .ok_or_else(|| Unknown::new("there is no ConfigMap sap-btp-operator-config; set --sap-namespace"))
+    }
+
+    async fn locate(&self, query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
+        pin::locate(self, query).await
+    }
+
+    async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
+        let started_at = clock::now();
+        Ok(Found { started_at, findings: find::find(self, query).await? })
+    }
+
+    async fn delete(&self, query: &Query<'_>, finding: &Finding) -> Result<(), Unknown> {
+        let credentials = pin::credentials(self, query).await?;
+        api::Api::sign_in(self, &credentials).await?.delete(&finding.resource.id).await
+    }
+}

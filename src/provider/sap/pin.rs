@@ -1,0 +1,163 @@
+//! The credentials that an instance was made with. To any others, Service Manager answers 404.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use sha2::{Digest, Sha256};
+
+use super::{NAME, Sap, api::Api};
+use crate::{
+    cluster::unless_missing,
+    kinds::instance::Instance,
+    provider::{
+        Identity, Query, Scope, Unknown,
+        instances::{
+            self, endpoint, flag, required,
+            secrets::{self, Credentials, Lookup},
+        },
+    },
+};
+
+const SECRET: &str = "sap-btp-service-operator";
+const PREVENT_DELETION: &str = "services.cloud.sap.com/preventDeletion";
+
+pub async fn scope(sap: &Sap) -> Result<Option<Scope>, Unknown> {
+    let (cluster, home) = (&sap.environment.cluster, sap.flags.sap_namespace.as_deref());
+    let home = home.unwrap_or("sap-btp-operator");
+    let config =
+        kube::Api::<ConfigMap>::namespaced(cluster.client.clone(), home).get("sap-btp-operator-config").await;
+    let config = unless_missing(config)
+        .map_err(|error| Unknown::because("cannot read the operator's settings", &error))?;
+    let Some(data) = config.and_then(|config| config.data) else { return Ok(None) };
+    let get = |key: &str| data.get(key).map(String::as_str).filter(|value| !value.is_empty());
+    let release = get("RELEASE_NAMESPACE").unwrap_or(home);
+    let path = format!("{release}/{SECRET}");
+    if let Lookup::Forbidden = secrets::read(cluster, &path).await? {
+        return Err(secrets::forbidden(&path));
+    }
+    Ok(Some(Scope::new([
+        (
+            "cluster",
+            get("CLUSTER_ID").ok_or_else(|| Unknown::new("the operator's settings have no CLUSTER_ID"))?,
+        ),
+        ("management", get("MANAGEMENT_NAMESPACE").unwrap_or(release)),
+        ("release", release),
+        ("namespaceSecrets", get("ENABLE_NAMESPACE_SECRETS").unwrap_or("true")),
+    ])))
+}
+
+/// It stays the same when only the password or the certificate is rotated.
+fn fingerprint(credentials: &Credentials) -> String {
+    let parts = ["clientid", "sm_url", "tokenurl"].map(|key| credentials.get(key).unwrap_or_default());
+    hex::encode(Sha256::digest(parts.join("\n")))
+}
+
+/// The operator's own order of search.
+fn candidates(query: &Query, instance: &Instance) -> Result<Vec<String>, Unknown> {
+    let (scope, namespace) = (query.scope, &query.object.namespace);
+    let (management, release) = (scope.require("management")?, scope.require("release")?);
+    if let Some(name) = &instance.secret {
+        return Ok(vec![format!("{management}/{name}")]);
+    }
+    let own = (scope.get("namespaceSecrets") != Some("false")).then(|| format!("{namespace}/{SECRET}"));
+    Ok(own
+        .into_iter()
+        .chain([format!("{management}/{namespace}-{SECRET}"), format!("{release}/{SECRET}")])
+        .collect())
+}
+
+/// Adds the client certificate, and refuses URLs that a tenant chose.
+async fn complete(
+    sap: &Sap,
+    scope: &Scope,
+    path: &str,
+    mut credentials: Credentials,
+) -> Result<Credentials, Unknown> {
+    let namespace = path.split('/').next();
+    if namespace != scope.get("management") && namespace != scope.get("release") {
+        for key in ["sm_url", "tokenurl"] {
+            if !endpoint::is_allowed(&endpoint::base(credentials.require(key)?)?, &sap.flags.sap_allow_url) {
+                return Err(Unknown::new(format!("the {key} of Secret {path} is not in --sap-allow-url")));
+            }
+        }
+    }
+    if credentials.get("clientsecret").is_none() && credentials.get("tls.key").is_none() {
+        let path = format!("{path}-tls");
+        let pair = secrets::read(&sap.environment.cluster, &path).await?.found(&path)?;
+        credentials.0.extend(pair.0.into_iter().filter(|(key, _)| key.starts_with("tls.")));
+    }
+    Ok(credentials)
+}
+
+/// The pinned credentials, and never a fallback.
+pub async fn credentials(sap: &Sap, query: &Query<'_>) -> Result<Credentials, Unknown> {
+    let pin = query.record.located.as_ref().ok_or_else(|| {
+        Unknown::new("cloudhold could not tell which credentials the instance was made with")
+    })?;
+    let (path, pinned) = (required(pin, "secret")?, required(pin, "fingerprint")?);
+    let fresh = match secrets::read(&sap.environment.cluster, path).await?.found(path) {
+        Ok(found) if fingerprint(&found) == pinned => complete(sap, query.scope, path, found).await,
+        Ok(_) => {
+            Err(Unknown::new(format!("Secret {path} no longer has the credentials that made the instance")))
+        }
+        Err(unknown) => Err(unknown),
+    };
+    sap.memory.or_kept(path, pinned, fresh)
+}
+
+pub fn prevents_deletion(query: &Query) -> bool {
+    let annotation = query.subject.and_then(|subject| subject.annotation(PREVENT_DELETION));
+    annotation.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+pub async fn locate(sap: &Sap, query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
+    let Some(instance) = instances::instance(query) else { return Ok(None) };
+    let old = query.record.located.as_ref();
+    let recorded = |key| old?.get(key).map(str::to_owned);
+    let pinned = recorded("secret").zip(recorded("fingerprint"));
+    let pin = match pinned {
+        Some(pinned) if !instances::is_living(query) => Some(pinned),
+        Some(pinned) => choose(sap, query, instance, Some(&pinned.1)).await.ok().flatten().or(Some(pinned)),
+        None => choose(sap, query, instance, None).await?,
+    };
+    Ok(pin.map(|(secret, fingerprint)| {
+        let details = [
+            ("secret", Some(secret)),
+            ("fingerprint", Some(fingerprint)),
+            ("name", Some(instance.external_name.as_ref().unwrap_or(&query.object.name).clone())),
+            ("preventDeletion", flag(prevents_deletion(query))),
+            ("softDelete", flag(instance.soft_delete)),
+            ("restored", flag(instance.restored).or_else(|| recorded("restored"))),
+        ];
+        instances::location(NAME, details)
+    }))
+}
+
+/// The Secret that the operator would use now, if that can be the one that it made the instance with.
+async fn choose(
+    sap: &Sap,
+    query: &Query<'_>,
+    instance: &Instance,
+    pinned: Option<&str>,
+) -> Result<Option<(String, String)>, Unknown> {
+    let mut hidden = None;
+    for path in candidates(query, instance)? {
+        let found = match secrets::read(&sap.environment.cluster, &path).await? {
+            Lookup::Found(found) => complete(sap, query.scope, &path, found).await?,
+            Lookup::Missing => continue,
+            Lookup::Forbidden => {
+                hidden.get_or_insert(path);
+                continue;
+            }
+        };
+        let print = fingerprint(&found);
+        let is_right = match instance.id.as_ref().or(query.record.addresses.last()) {
+            _ if pinned == Some(&print) => true,
+            Some(id) => Api::sign_in(sap, &found).await?.get(id).await?.is_some(),
+            None => hidden.is_none() && (instances::is_living(query) || instance.secret.is_some()),
+        };
+        if is_right {
+            return Ok(Some((path, print)));
+        }
+        break;
+    }
+    hidden.map_or(Ok(None), |path| Err(secrets::forbidden(&path)))
+}

@@ -1,0 +1,66 @@
+"""The SAP BTP operator's instances, against our own stand-in for Service Manager."""
+
+import pytest
+
+from lab.guard import command
+from lab.instances.cluster import SAP, Instance, grant_secret, install_crds
+from lab.instances.servers import PASSWORD, ServiceManager
+
+SECRET = "sap-btp-service-operator"
+
+
+@pytest.fixture
+def manager():
+    server = ServiceManager()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def guard(kube, manager, start):
+    """The namespace has its own credentials, and the operator has others to fall back to."""
+    install_crds(kube, SAP)
+    operator = kube.within(f"{kube.namespace}-operator")
+    kube.create("namespaces", {"metadata": {"name": operator.namespace}})
+    operator.create(
+        "configmaps", {"metadata": {"name": "sap-btp-operator-config"}, "data": {"CLUSTER_ID": "c1"}}
+    )
+    for owner, client in ((kube, "team"), (operator, "fallback")):
+        data = {"clientid": client, "clientsecret": PASSWORD, "sm_url": manager.url, "tokenurl": manager.url}
+        grant_secret(owner, SECRET, data)
+    return start(f"--sap-namespace={operator.namespace}", f"--sap-allow-url={manager.url}")
+
+
+def provision(kube, manager, name, cluster="c1", **metadata):
+    context = {"clusterid": cluster, "namespace": kube.namespace}
+    manager.instances["team", name] = {"id": name, "context": context, "labels": {"_k8sname": [name]}}
+    instance = Instance.make(kube, SAP, name, {}, **metadata)
+    instance.set_status({"instanceID": name})
+    instance.wait_for("'service-instance'")
+    return instance
+
+
+def test_the_id_outlasts_the_status_and_repair_respects_what_must_stay(kube, manager, guard):
+    leaked, foreign = provision(kube, manager, "leaked"), provision(kube, manager, "foreign", cluster="c2")
+    kept = provision(kube, manager, "kept", annotations={"services.cloud.sap.com/preventDeletion": "True"})
+    for instance in (leaked, foreign, kept):
+        instance.end({"instanceID": None})
+    leaked.wait_for("Leaked")
+    assert "preventDeletion" in command(kube, "repair", kept.target, "--yes", expect=3).stdout
+    assert "nothing in the cloud proves" in command(kube, "repair", foreign.target, "--yes", expect=3).stdout
+    command(kube, "repair", leaked.target, "--yes")
+    leaked.wait_until_let_go()
+    assert set(manager.instances) == {("team", "foreign"), ("team", "kept")}
+
+
+def test_a_fallback_secret_cannot_give_a_false_404(kube, manager, guard):
+    instance = provision(kube, manager, "db")
+    guard.kill()
+    kube.delete("secrets", SECRET)
+    instance.end({"instanceID": None})
+    guard.start()
+    instance.wait_for("is gone; restore it")
+    other = {"clientid": "fallback", "clientsecret": PASSWORD, "sm_url": manager.url, "tokenurl": manager.url}
+    kube.create("secrets", {"metadata": {"name": SECRET}, "stringData": other})
+    instance.wait_for("no longer has the credentials")
+    assert instance.is_held()
