@@ -114,7 +114,7 @@ async fn ask(broker: &Broker, api: &Api<'_>, query: &Query<'_>) -> Result<State,
     // The operation comes first: in the other order, a provision that ends in between looks like a deletion.
     let operation = api.last_operation(token).await?;
     match (&operation, ours) {
-        (Operation::Over, Some(ours)) => {
+        (Operation::Over, Some(ours)) if !offering.retrievable => {
             broker.note(query, Deprovision { done: true, ..ours.clone() }).await?;
             return Ok(State::Gone);
         }

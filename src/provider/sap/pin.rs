@@ -89,7 +89,8 @@ async fn complete(
 
 /// The pinned credentials, and never a fallback.
 pub async fn credentials(sap: &Sap, query: &Query<'_>) -> Result<Credentials, Unknown> {
-    let pin = query.record.located.as_ref().ok_or_else(|| {
+    let is_certain = |pin: &&Identity| pin.get("early").is_none() || query.record.addresses.is_empty();
+    let pin = query.record.located.as_ref().filter(is_certain).ok_or_else(|| {
         Unknown::new("cloudhold could not tell which credentials the instance was made with")
     })?;
     let (path, pinned) = (required(pin, "secret")?, required(pin, "fingerprint")?);
@@ -113,15 +114,20 @@ pub async fn locate(sap: &Sap, query: &Query<'_>) -> Result<Option<Identity>, Un
     let old = query.record.located.as_ref();
     let recorded = |key| old?.get(key).map(str::to_owned);
     let pinned = recorded("secret").zip(recorded("fingerprint"));
-    let pin = match pinned {
-        Some(pinned) if !instances::is_living(query) => Some(pinned),
-        Some(pinned) => choose(sap, query, instance, Some(&pinned.1)).await.ok().flatten().or(Some(pinned)),
+    let was_early = recorded("early").is_some();
+    let chosen = match &pinned {
+        Some(_) if !instances::is_living(query) && !was_early => None,
+        Some((_, print)) => choose(sap, query, instance, Some(print)).await.ok().flatten(),
         None => choose(sap, query, instance, None).await?,
     };
+    // Until the operator has made something, it may yet turn to another Secret.
+    let early = if chosen.is_some() { query.record.addresses.is_empty() } else { was_early };
+    let pin = chosen.or(pinned);
     Ok(pin.map(|(secret, fingerprint)| {
         let details = [
             ("secret", Some(secret)),
             ("fingerprint", Some(fingerprint)),
+            ("early", flag(early)),
             ("name", Some(instance.external_name.as_ref().unwrap_or(&query.object.name).clone())),
             ("preventDeletion", flag(prevents_deletion(query))),
             ("softDelete", flag(instance.soft_delete)),

@@ -18,7 +18,7 @@ from lab.instances.cluster import (
     register,
     remove_crds,
 )
-from lab.instances.servers import Server, self_signed
+from lab.instances.servers import PASSWORD, Server, self_signed
 from lab.kube import FINALIZER
 from lab.process import eventually, steadily
 
@@ -243,3 +243,29 @@ def test_the_api_comes_late_and_the_finalizer_survives_service_catalogs_webhook(
     assert instance.finalizers() == ["theirs.example/only"]
     remove_crds(kube)
     assert report(kube, "status")["objects"][0]["exists"] is False
+
+
+def test_a_bearer_token_and_retry_after_once_the_api_has_gone_and_come_back(kube, broker, guard):
+    remove_crds(kube)
+    assert report(kube, "status")["objects"] == [] and guard.fetch("/readyz")[0] == 200
+    install_crds(kube, CATALOG)
+    kube.patch("secrets", "auth", {"stringData": {"token": PASSWORD}})
+    spec = {
+        "url": broker.url,
+        "insecureSkipTLSVerify": True,
+        "authInfo": {"bearer": {"secretRef": {"namespace": kube.namespace, "name": "auth"}}},
+    }
+    create(kube, CATALOG, "ClusterServiceBroker", "broker", spec)
+    create(
+        kube,
+        CATALOG,
+        "ClusterServiceClass",
+        "class",
+        {"externalID": "s", "clusterServiceBrokerName": "broker"},
+    )
+    broker.fault = ({"description": PASSWORD}, 500, {"Retry-After": "600"})
+    instance = provision(kube, "db", "db")
+    instance.end({})
+    instance.wait_for("HTTP 500")
+    assert broker.authorization == f"Bearer {PASSWORD}"
+    steadily(lambda: len(broker.calls) == 1, "no second call", 3)

@@ -64,3 +64,15 @@ def test_a_fallback_secret_cannot_give_a_false_404(kube, manager, guard):
     kube.create("secrets", {"metadata": {"name": SECRET}, "stringData": other})
     instance.wait_for("no longer has the credentials")
     assert instance.is_held()
+
+
+def test_an_instance_whose_id_never_reached_the_status_is_found_by_name(kube, manager, guard):
+    instance = Instance.make(kube, SAP, "db", {})
+    instance.wait_for("fingerprint")
+    context = {"clusterid": "c1", "namespace": kube.namespace}
+    manager.instances["team", "late"] = {"id": "late", "context": context, "labels": {"_k8sname": ["db"]}}
+    instance.end({})
+    instance.wait_for("'id': 'late'")
+    assert instance.is_held()
+    manager.instances.clear()
+    instance.wait_until_let_go()

@@ -62,9 +62,9 @@ def install_crds(kube: Kube, api: str) -> None:
             "scope": "Cluster" if kind.startswith("Cluster") else "Namespaced",
             "versions": [served],
         }
-        kube.create(
-            "customresourcedefinitions", {"metadata": {"name": f"{_plural(kind)}.{group}"}, "spec": spec}
-        )
+        approval = {"api-approved.kubernetes.io": "unapproved, for tests"}
+        metadata = {"name": f"{_plural(kind)}.{group}", "annotations": approval}
+        kube.create("customresourcedefinitions", {"metadata": metadata, "spec": spec})
 
     def are_served() -> object:
         with contextlib.suppress(ApiError):

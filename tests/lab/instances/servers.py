@@ -30,6 +30,7 @@ class Server:
         self.calls: list[tuple[float, str, str]] = []
         # An answer for every request, in place of the real one.
         self.fault: Any = None
+        self.authorization = ""
         app.before_request(self._note)
         self._server = make_server("127.0.0.1", 0, app, threaded=True, ssl_context=tls)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.port}"
@@ -37,6 +38,7 @@ class Server:
 
     def _note(self) -> Any:
         self.calls.append((time.monotonic(), request.method, request.full_path))
+        self.authorization = request.headers.get("Authorization", "")
         return self.fault
 
     def deletes(self) -> list[str]:
@@ -89,19 +91,32 @@ class Broker(Server):
 
 
 class ServiceManager(Server):
-    """Each client sees only its own instances, and gets 404 for the others. Its search finds nothing."""
+    """Each client sees only its own instances, and gets 404 for the others."""
 
     def __init__(self) -> None:
         self.instances: dict[tuple[str, str], Json] = {}
         app = Flask(__name__)
         app.post("/oauth/token")(self._token)
-        app.get("/v1/service_instances")(lambda: {"items": []})
+        app.get("/v1/service_instances")(self._search)
         app.route("/v1/service_instances/<instance_id>", methods=["GET", "DELETE"])(self._instance)
         super().__init__(app)
 
     def _token(self) -> Any:
         is_right = request.form["client_secret"] == PASSWORD
         return {"access_token": request.form["client_id"]} if is_right else ({}, 401)
+
+    def _search(self) -> Any:
+        def matches(item: Json) -> bool:
+            name, context = item["labels"]["_k8sname"][0], item["context"]
+            terms = {f"name eq '{name}'", *(f"context/{key} eq '{value}'" for key, value in context.items())}
+            asked = set(request.args["fieldQuery"].split(" and "))
+            return asked <= terms and request.args["labelQuery"] == f"_k8sname eq '{name}'"
+
+        if "token" not in request.args:
+            return {"items": [], "token": "page-2"}
+        client = request.headers["Authorization"].removeprefix("Bearer ")
+        own = [item for (owner, _), item in self.instances.items() if owner == client]
+        return {"items": list(filter(matches, own))}
 
     def _instance(self, instance_id: str) -> Any:
         key = (request.headers["Authorization"].removeprefix("Bearer "), instance_id)
