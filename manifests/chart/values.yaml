@@ -24,6 +24,10 @@ workloadIdentity:
 # Lets cloudhold turn a terminating Service into ClusterIP. Only Baidu Cloud needs it.
 patchServices: false
 
+# The Secrets of brokers and of SAP BTP that cloudhold may read, by namespace. An empty list means all
+# in that namespace. For example {brokers: [db-broker-auth], sap-btp-operator: []}.
+instanceSecrets: {}
+
 webhook:
   # Private GKE clusters let the API server reach pods on 443 and 10250 only.
   # With hostNetwork, choose another: the kubelet has this one.

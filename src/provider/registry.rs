@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu, gcp};
+use super::{Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu, broker, gcp, sap};
 use crate::{
     footprint::Home,
     kinds::{Kind, Subject, ingress::IngressClasses},
 };
 
-pub const NAMES: [&str; 4] = [aws::NAME, gcp::NAME, azure::NAME, baidu::NAME];
+pub const NAMES: [&str; 6] = [aws::NAME, gcp::NAME, azure::NAME, baidu::NAME, broker::NAME, sap::NAME];
 
 /// The kinds of IngressClass parameters that a provider needs to see.
 pub const CLASS_PARAMETERS: &[ParametersKind] = &aws::CLASS_PARAMETERS;
@@ -35,6 +35,12 @@ pub struct ProviderFlags {
     #[command(flatten)]
     #[serde(flatten)]
     azure: azure::Flags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    broker: broker::Flags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    sap: sap::Flags,
 }
 
 fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provider>> {
@@ -43,6 +49,8 @@ fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provid
         Arc::new(gcp::Gcp::new(&flags.gcp, environment)),
         Arc::new(azure::Azure::new(&flags.azure, environment)),
         Arc::new(baidu::Baidu::new(environment)),
+        Arc::new(broker::Broker::new(&flags.broker, environment)),
+        Arc::new(sap::Sap::new(&flags.sap, environment)),
     ]
 }
 

@@ -73,3 +73,18 @@ webhooks:
           [object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue('')].exists(class,
             class in ['gce', 'gce-internal', 'gce-regional-external'] ||
             class == '' && !object.?spec.?ingressClassName.hasValue())
+  # Service Catalog's webhook replaces the finalizers on create; reinvocation puts ours back.
+  - name: serviceinstances.cloudhold.dev
+    {{- include "cloudhold.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [services.cloud.sap.com]
+        apiVersions: [v1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced

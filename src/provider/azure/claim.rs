@@ -26,6 +26,7 @@ fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
 
 pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
     match &subject.spec {
+        Spec::Instance(_) => None,
         Spec::Service(_) => asks_cloud_controller(subject).then(|| service_identity(subject)),
         Spec::Ingress(spec) => {
             // Nothing in the cluster's API says which gateway the controller writes to.

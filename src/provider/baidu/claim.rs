@@ -31,6 +31,7 @@ fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
 
 pub fn claim(subject: &Subject) -> Option<Identity> {
     let is_claimed = match &subject.spec {
+        Spec::Instance(_) => false,
         Spec::Service(spec) => spec.is_load_balancer() && spec.class.is_none(),
         Spec::Ingress(spec) => {
             subject.annotation(ingress::CLASS_ANNOTATION).or(spec.class.as_deref()) == Some("cce")
