@@ -92,6 +92,8 @@ spec:
                     enum:
                     - Service
                     - Ingress
+                    - CatalogInstance
+                    - SapInstance
                     type: string
                   name:
                     type: string
@@ -131,6 +133,22 @@ spec:
                     type: object
                 required:
                 - controller
+                type: object
+              deprovision:
+                description: The latest deprovision that a broker accepted from repair.
+                nullable: true
+                properties:
+                  done:
+                    type: boolean
+                  operation:
+                    nullable: true
+                    type: string
+                  requestedAt:
+                    format: date-time
+                    type: string
+                required:
+                - done
+                - requestedAt
                 type: object
               drainingSince:
                 description: When the controller's grace began.
@@ -191,6 +209,45 @@ spec:
                   - kind
                   type: object
                 type: array
+              located:
+                description: Where a ServiceInstance is, and which Secret opens it. Never the credentials.
+                nullable: true
+                properties:
+                  controller:
+                    type: string
+                  details:
+                    additionalProperties:
+                      type: string
+                    type: object
+                required:
+                - controller
+                type: object
+              looping:
+                description: Service Catalog provisions the instance, fails and cleans up, over and over.
+                type: boolean
+              pacing:
+                description: >-
+                  The delay between reads of a held ServiceInstance, which grows whatever they
+                  answer.
+                nullable: true
+                properties:
+                  attempts:
+                    format: int32
+                    type: integer
+                  cause:
+                    nullable: true
+                    type: string
+                  lastAttempt:
+                    format: date-time
+                    type: string
+                  notBefore:
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastAttempt
+                - notBefore
+                type: object
               phase:
                 enum:
                 - Live
@@ -239,6 +296,10 @@ spec:
                 - by
                 - reason
                 type: object
+              remark:
+                description: Why a ServiceInstance is let go without its broker's word that it is gone.
+                nullable: true
+                type: string
               repairRetry:
                 nullable: true
                 properties:
@@ -316,6 +377,20 @@ rules:
     verbs: [get]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [ingressclassparams]
+    verbs: [get]
+  # A custom resource's status subresource cannot change finalizers.
+  - apiGroups: [servicecatalog.k8s.io, services.cloud.sap.com]
+    resources: [serviceinstances]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [clusterserviceclasses, clusterserviceplans, serviceclasses, serviceplans, servicebrokers]
+    verbs: [get]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [clusterservicebrokers, servicebindings]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sap-btp-operator-config]
     verbs: [get]
   - apiGroups: [cloudhold.dev]
     resources: [footprints]
@@ -602,3 +677,27 @@ webhooks:
           [object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue('')].exists(class,
             class in ['gce', 'gce-internal', 'gce-regional-external'] ||
             class == '' && !object.?spec.?ingressClassName.hasValue())
+  # Service Catalog's webhook replaces the finalizers on create; reinvocation puts ours back.
+  - name: serviceinstances.cloudhold.dev
+    admissionReviewVersions: [v1]
+    # cloudhold fills in caBundle.
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /mutate
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [services.cloud.sap.com]
+        apiVersions: [v1]
+        resources: [serviceinstances]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced

@@ -32,22 +32,22 @@ const CLASS_REFRESH: Duration = Duration::from_secs(15);
 const DISCOVERY_REFRESH: Duration = Duration::from_secs(5);
 
 /// Returns the Footprints that are not this cluster's.
-pub async fn load(cluster: &Cluster, view: &View) -> Result<Vec<Footprint>> {
+pub async fn load(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Result<Vec<Footprint>> {
     let namespaces = reads::list(&cluster.all::<Namespace>(), Ok).await.context("cannot list Namespaces")?;
     namespaces.iter().for_each(|namespace| view.put_namespace(namespace));
     view.put_classes(cluster.ingress_classes().await?);
-    load_objects(cluster, view).await
+    load_objects(cluster, view, kinds).await
 }
 
-/// [`load`], but only the guarded kinds and their Footprints.
-pub async fn load_objects(cluster: &Cluster, view: &View) -> Result<Vec<Footprint>> {
+/// [`load`], but only the objects and the Footprints.
+pub async fn load_objects(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Result<Vec<Footprint>> {
     // Footprints first: an object that is made in between must not look as if it had vanished.
     let footprints = cluster.footprints().await?.unwrap_or_default();
     let (ours, inert) =
         footprints.into_iter().partition::<Vec<_>, _>(|footprint| footprint.belongs_to(&cluster.uid));
     view.keep_footprints(&ours.iter().map(uid).collect());
     ours.into_iter().for_each(|footprint| view.put_footprint(footprint));
-    for kind in Kind::ALL {
+    for &kind in kinds {
         let subjects = cluster.subjects(kind).await?;
         view.keep_objects(kind, &subjects.iter().map(|subject| subject.reference.uid.clone()).collect());
         subjects.into_iter().for_each(|subject| view.put_object(subject, false));

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Map, Value, json};
 
-use super::{Cluster, unless_missing};
+use super::{Cluster, has_status, unless_missing};
 use crate::{
     footprint::{Footprint, Record},
     kinds::Subject,
@@ -83,7 +83,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Unless the spec changes, this goes through the status subresource, which can change metadata too and
-    /// passes other people's dead webhooks. Returns the object, unless this write was the end of it.
+    /// passes other people's dead webhooks. Returns the object, unless it is gone.
     pub async fn apply(self, cluster: &Cluster) -> Result<Option<Subject>> {
         let Subject { reference, resource_version, .. } = self.subject;
         let mut patch = json!({"metadata": {"uid": reference.uid, "resourceVersion": resource_version}});
@@ -101,11 +101,17 @@ impl<'a> Edit<'a> {
         let written = if self.spec.is_some() || reference.kind.is_instance() {
             // A custom resource's status subresource ignores metadata.
             self.spec.into_iter().for_each(|spec| patch["spec"] = spec);
-            api.patch(&reference.name, &patch_params(), &Patch::Merge(patch)).await?
+            api.patch(&reference.name, &patch_params(), &Patch::Merge(patch)).await
         } else {
-            api.patch_status(&reference.name, &patch_params(), &Patch::Merge(patch)).await?
+            api.patch_status(&reference.name, &patch_params(), &Patch::Merge(patch)).await
         };
-        let written = Subject::from_dynamic(reference.kind, written)?;
+        // Someone else let it go first. A missing namespace gives the same code, for an object that is still there.
+        if written.as_ref().is_err_and(|error| has_status(error, 404))
+            && cluster.exact_subject(reference).await?.is_none()
+        {
+            return Ok(None);
+        }
+        let written = Subject::from_dynamic(reference.kind, written?)?;
         // The answer to the write that ends an object may show it as it was before.
         let was_last =
             self.subject.is_terminating() && !self.guarded && self.subject.foreign_finalizers().count() == 0;

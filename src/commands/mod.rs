@@ -17,6 +17,7 @@ use crate::{
     cluster::{self, Cluster, ClusterFlags, installed::Installed},
     context::Context,
     footprint::Footprint,
+    kinds::Kind,
     settings::Settings,
 };
 
@@ -51,7 +52,7 @@ impl Session {
     }
 
     /// Fills the view. Returns the Footprints that are another cluster's.
-    async fn load(&self) -> Result<Vec<Footprint>> {
-        cluster::load(&self.context.cluster, &self.context.view).await
+    async fn load(&self, kinds: &[Kind]) -> Result<Vec<Footprint>> {
+        cluster::load(&self.context.cluster, &self.context.view, kinds).await
     }
 }

@@ -45,7 +45,7 @@ fn reason(text: &str) -> Result<String, String> {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let session = Session::open(cluster, &flags.settings).await?;
-    session.load().await?;
+    session.load(flags.target.kinds()).await?;
     let (context, cluster) = (&session.context, &session.context.cluster);
     let mut releasable = Vec::new();
     let mut is_live = false;

@@ -48,7 +48,7 @@ pub struct Flags {
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     LogFlags::DEFAULT.install();
     let session = Session::open(cluster, &flags.settings).await?;
-    session.load().await?;
+    session.load(flags.target.kinds()).await?;
     let mut context = session.context;
     let incarnations = flags.target.resolve(&context)?;
     for provider in context.providers.all() {
@@ -201,7 +201,7 @@ async fn hand_over(context: &Arc<Context>, object: &ObjectRef, deadline: Timesta
     }
     say("cloudhold is not running, so this command waits until the absence has settled.");
     let mut worker = Worker::new(context.clone(), object.clone(), Arc::new(Semaphore::new(1)));
-    cluster::load(&context.cluster, &context.view).await?;
+    cluster::load(&context.cluster, &context.view, &[object.kind]).await?;
     loop {
         match worker.step().await {
             Ok(Progress::Done) => break,
@@ -211,7 +211,7 @@ async fn hand_over(context: &Arc<Context>, object: &ObjectRef, deadline: Timesta
                 return Err(Unknown::new("the finalizer cannot come off within --timeout").into());
             }
             Err(error) if cluster::is_conflict(&error) && clock::now() < deadline => {
-                cluster::load(&context.cluster, &context.view).await?;
+                cluster::load(&context.cluster, &context.view, &[object.kind]).await?;
             }
             Err(error) => return Err(error),
         }

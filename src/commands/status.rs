@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{ClusterFlags, lease},
+    kinds::Kind,
     provider::ProviderState,
     settings::{self, Settings},
     text,
@@ -45,7 +46,7 @@ struct Status {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let session = Session::open(cluster, &flags.settings).await?;
-    let inert_footprints = session.load().await?.len();
+    let inert_footprints = session.load(&Kind::ALL).await?.len();
     let Session { context, installed } = session;
     let in_scope = target::incarnations(&context, |object| {
         flags.namespace.as_ref().is_none_or(|name| *name == object.namespace)

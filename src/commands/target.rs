@@ -60,6 +60,13 @@ impl Target {
 }
 
 impl TargetFlags {
+    /// What must be listed, and no more: another kind's API may be down.
+    pub fn kinds(&self) -> &[Kind] {
+        match &self.target {
+            Target::Object(kind, _) => std::slice::from_ref(kind),
+            Target::Namespace(_) => &Kind::ALL,
+        }
+    }
     /// The object and its vanished namesakes, from a loaded view.
     pub fn resolve(&self, context: &Context) -> Result<Vec<Incarnation>> {
         let Target::Object(kind, name) = &self.target else {

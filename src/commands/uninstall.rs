@@ -71,7 +71,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     // The guard's settings are not read: the exit must work when they are gone or damaged.
     let context = Context::new(Cluster::connect(cluster).await?, Settings::default(), Behaviour::default());
     let cluster = &context.cluster;
-    cluster::load_objects(cluster, &context.view).await?;
+    cluster::load_objects(cluster, &context.view, &Kind::ALL).await?;
     let reports: Vec<_> =
         target::incarnations(&context, |_| true).iter().map(|one| ObjectReport::new(&context, one)).collect();
     let notable: Vec<_> = reports.iter().filter(|report| report.is_notable()).collect();

@@ -44,7 +44,7 @@ struct Why {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let session = Session::open(cluster, &flags.settings).await?;
-    session.load().await?;
+    session.load(flags.target.kinds()).await?;
     let context = &session.context;
     let (incarnations, namespace) = match &flags.target.target {
         Target::Namespace(name) => {
