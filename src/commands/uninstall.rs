@@ -71,7 +71,15 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     // The guard's settings are not read: the exit must work when they are gone or damaged.
     let context = Context::new(Cluster::connect(cluster).await?, Settings::default(), Behaviour::default());
     let cluster = &context.cluster;
-    cluster::load_objects(cluster, &context.view, &Kind::ALL).await?;
+    // An optional API that is down must not keep the objects of the other kinds held.
+    let (mut kinds, mut unlisted) = (Vec::new(), None);
+    for kind in Kind::ALL {
+        match cluster::load_objects(cluster, &context.view, &[kind]).await {
+            Ok(_) => kinds.push(kind),
+            Err(error) if kind.is_instance() && !flags.unless_held => unlisted = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
     let reports: Vec<_> =
         target::incarnations(&context, |_| true).iter().map(|one| ObjectReport::new(&context, one)).collect();
     let notable: Vec<_> = reports.iter().filter(|report| report.is_notable()).collect();
@@ -98,7 +106,12 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     stop_guard(cluster, flags.timeout).await?;
     // With the pods stopped, admission adds nothing. Its configuration goes only now, because it keeps
     // some controllers from letting go of an object that still has our finalizer, and rebuilding it.
-    free_objects(cluster).await?;
+    free_objects(cluster, &kinds).await?;
+    if let Some(error) = unlisted {
+        return Err(
+            error.context("every other kind is freed; run this again once this API answers or is removed")
+        );
+    }
     delete(&cluster.all::<MutatingWebhookConfiguration>(), names::APP).await?;
     delete(&cluster.own::<Secret>(), names::TLS_SECRET).await?;
     delete(&cluster.own::<ConfigMap>(), names::APP).await?;
@@ -144,10 +157,10 @@ async fn keep_only_closed_webhooks(cluster: &Cluster) -> Result<()> {
 }
 
 /// Ends only on a listing in which no object has anything of ours.
-async fn free_objects(cluster: &Cluster) -> Result<()> {
+async fn free_objects(cluster: &Cluster, kinds: &[Kind]) -> Result<()> {
     for _ in 0..MAX_PASSES {
         let mut marked = Vec::new();
-        for kind in Kind::ALL {
+        for &kind in kinds {
             marked.extend(
                 cluster
                     .subjects(kind)

@@ -196,3 +196,18 @@ def test_the_guard_has_no_right_beyond_its_needs(kube):
         ["update", "mutatingwebhookconfigurations/other"],
     ]:
         assert guard.kubectl("auth", "can-i", *right, expect=1).stdout == "no\n"
+
+
+def test_a_dead_optional_api_blocks_no_way_out(kube, guarded_objects):
+    group, path = "servicecatalog.k8s.io", "/apis/apiregistration.k8s.io/v1/apiservices"
+    spec = {"group": group, "version": "v1beta1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"service": {"namespace": "default", "name": "missing"}, "insecureSkipTLSVerify": True}
+    kube.request("POST", path, {"metadata": {"name": f"v1beta1.{group}"}, "spec": spec})
+    try:
+        eventually(lambda: "cannot discover" in command(kube, "status", expect=None).stderr)
+        command(kube, "release", "ing/held", "--reason=test", "--yes")
+        assert "every other kind is freed" in command(kube, "uninstall", "--yes", expect=1).stderr
+        assert_freed(kube)
+    finally:
+        kube.request("DELETE", f"{path}/v1beta1.{group}")
+    eventually(lambda: command(kube, "uninstall", "--yes", expect=None).returncode == 0)

@@ -15,13 +15,12 @@ use crate::{
     },
     provider::{
         Finding, Identity, Proof, Query, ResourceId, Unknown,
-        instances::{self, instance, required},
+        instances::{self, SECOND_HAND, instance, required},
     },
 };
 
 pub const NOT_ALLOWED: &str = "its namespaced broker's URL is not in --broker-allow-url";
 const NO_PROOF: &str = "the broker offers no read-only proof";
-const SECOND_HAND: &str = "second-hand";
 
 enum State {
     Gone,
@@ -58,14 +57,18 @@ pub async fn find(broker: &Broker, query: &Query<'_>) -> Result<Option<Finding>,
         Api::open(broker, location).await?;
         return Ok(Some(finding(id, "the object names it").wanted_if(true)));
     }
-    if query.record.deprovision.as_ref().is_some_and(|ours| ours.done) {
-        return Ok(None);
-    }
     let api = Api::open(broker, location).await?;
     let state = match &api {
         Some(api) => ask(broker, api, query).await?,
+        None if has_deprovisioned(query) => State::Gone,
         None => State::Unprovable(NOT_ALLOWED),
     };
+    // Another deployment would truthfully say that it has no such instance, or have someone else's.
+    if let Some(url) = location.get(locate::MOVED_FROM) {
+        let mut finding = finding(id, &format!("it was provisioned at {url}"));
+        finding.obstruct(format!("the broker's URL has changed since; check {url} by hand"));
+        return Ok(Some(finding));
+    }
     let mut finding = match state {
         State::Gone => return Ok(None),
         State::Exists(evidence) => finding(id, evidence),
@@ -76,6 +79,14 @@ pub async fn find(broker: &Broker, query: &Query<'_>) -> Result<Option<Finding>,
             if instance(query).is_some_and(succeeded) {
                 let remark =
                     format!("{SECOND_HAND}: Service Catalog says that it is deprovisioned, and {why}");
+                return Ok(Some(hearsay(id, &remark)));
+            }
+            let was_never_made = |status: &Instance| {
+                status.deprovision_status == "NotRequired" && !status.busy && !status.mitigating
+            };
+            if instance(query).is_some_and(was_never_made) && query.record.addresses.is_empty() {
+                let remark =
+                    format!("{SECOND_HAND}: Service Catalog says that nothing was provisioned, and {why}");
                 return Ok(Some(hearsay(id, &remark)));
             }
             if let Some(earlier) = earlier_hearsay(query, id) {
@@ -104,8 +115,21 @@ fn without_location(query: &Query) -> Result<Finding, Unknown> {
     }
 }
 
+fn has_deprovisioned(query: &Query) -> bool {
+    query.record.deprovision.as_ref().is_some_and(|ours| ours.done)
+}
+
 async fn ask(broker: &Broker, api: &Api<'_>, query: &Query<'_>) -> Result<State, Unknown> {
     let offering = api.offering().await?;
+    if has_deprovisioned(query) {
+        // An accepted delete is not absence, wherever a read can tell.
+        let is_there = offering.retrievable && matches!(api.fetch().await?, Existence::Exists);
+        return Ok(if is_there {
+            State::Exists("the broker accepted the delete, and still has it")
+        } else {
+            State::Gone
+        });
+    }
     let ours = query.record.deprovision.as_ref();
     if !offering.retrievable && ours.is_none() {
         return Ok(State::Unprovable(NO_PROOF));

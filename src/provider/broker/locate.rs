@@ -14,6 +14,9 @@ use crate::{
     settings,
 };
 
+/// Where the instance was provisioned, while the broker has another URL.
+pub const MOVED_FROM: &str = "movedFrom";
+
 fn api(cluster: &Cluster, namespace: Option<&str>, plural: &str) -> Api<DynamicObject> {
     let gvk = GroupVersionKind::gvk(CATALOG.group, CATALOG.version, "");
     let resource = |plural: &str| ApiResource::from_gvk_with_plural(&gvk, plural);
@@ -82,7 +85,10 @@ pub async fn locate(cluster: &Cluster, query: &Query<'_>) -> Result<Option<Ident
     } else {
         same_broker && same("brokerUid")
     };
-    Ok(follows.then_some(new))
+    let was_sent = !query.record.addresses.is_empty() || instance.deprovision_status == "Required";
+    let origin =
+        old.get(MOVED_FROM).or(old.get("url")).filter(|origin| was_sent && new.get("url") != Some(origin));
+    Ok(follows.then(|| new.with(MOVED_FROM, origin)))
 }
 
 async fn resolve(

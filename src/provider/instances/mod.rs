@@ -18,6 +18,9 @@ const LONGEST_GAP: Duration = Duration::from_secs(300);
 pub const PACE: Pace =
     Pace { settle: Duration::from_secs(5), poll: Duration::from_secs(60), max_backoff: LONGEST_GAP };
 
+/// Starts the remark on an instance that is let go on its controller's word.
+pub const SECOND_HAND: &str = "second-hand";
+
 /// Where an instance is, as a provider stores it in the record. Unlike [`Identity::with`], it clips nothing.
 pub fn location<'a>(name: &str, details: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Identity {
     let details = details.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));

@@ -44,7 +44,7 @@ impl Api {
         let pair = credentials.get("tls.crt").zip(credentials.get("tls.key"));
         let identity = pair.map(|(certificate, key)| format!("{certificate}\n{key}").into_bytes());
         let client = sap.clients.get(NAME, &sap.environment, &url, Tls { identity, ..Tls::default() });
-        let suffix = credentials.get("tokenurlsuffix").unwrap_or("/oauth/token");
+        let suffix = credentials.get("tokenurlsuffix").unwrap_or_default();
         let suffix = Vec::from_iter(suffix.split('/').filter(|segment| !segment.is_empty()));
         let token_url = endpoint::join(&endpoint::base(credentials.require("tokenurl")?)?, &suffix, &[])?;
         let form = form_urlencoded::Serializer::new(String::new())

@@ -14,6 +14,11 @@ use crate::{
 };
 
 pub async fn find(sap: &Sap, query: &Query<'_>) -> Result<Vec<Finding>, Unknown> {
+    if pin::was_never_made(query) {
+        let mut finding = Finding::leftover(ResourceId::new(RESOURCE, ""), Proof::None, "");
+        finding.spare(format!("{}: it never had an id, and the operator has let go", instances::SECOND_HAND));
+        return Ok(vec![finding]);
+    }
     let credentials = pin::credentials(sap, query).await?;
     let current = instance(query).and_then(|instance| instance.id.as_ref());
     if instances::is_living(query) {

@@ -115,19 +115,24 @@ pub async fn locate(sap: &Sap, query: &Query<'_>) -> Result<Option<Identity>, Un
     let recorded = |key| old?.get(key).map(str::to_owned);
     let pinned = recorded("secret").zip(recorded("fingerprint"));
     let was_early = recorded("early").is_some();
+    // A failed create is tried again under a new id, and perhaps with another Secret.
+    let has_new_id = latest_id(query, instance) != recorded("id").as_ref();
     let chosen = match &pinned {
-        Some(_) if !instances::is_living(query) && !was_early => None,
-        Some((_, print)) => choose(sap, query, instance, Some(print)).await.ok().flatten(),
+        Some(_) if !instances::is_living(query) && !was_early && !has_new_id => None,
+        Some((_, print)) => choose(sap, query, instance, Some((print, has_new_id))).await.ok().flatten(),
+        None if was_never_made(query) => None,
         None => choose(sap, query, instance, None).await?,
     };
+    let id = if chosen.is_some() { latest_id(query, instance).cloned() } else { recorded("id") };
     // Until the operator has made something, it may yet turn to another Secret.
-    let early = if chosen.is_some() { query.record.addresses.is_empty() } else { was_early };
+    let early = if chosen.is_some() { query.record.addresses.is_empty() } else { was_early || has_new_id };
     let pin = chosen.or(pinned);
     Ok(pin.map(|(secret, fingerprint)| {
         let details = [
             ("secret", Some(secret)),
             ("fingerprint", Some(fingerprint)),
             ("early", flag(early)),
+            ("id", id),
             ("name", Some(instance.external_name.as_ref().unwrap_or(&query.object.name).clone())),
             ("preventDeletion", flag(prevents_deletion(query))),
             ("softDelete", flag(instance.soft_delete)),
@@ -137,12 +142,26 @@ pub async fn locate(sap: &Sap, query: &Query<'_>) -> Result<Option<Identity>, Un
     }))
 }
 
+fn latest_id<'a>(query: &'a Query, instance: &'a Instance) -> Option<&'a String> {
+    instance.id.as_ref().or(query.record.addresses.last())
+}
+
+/// The operator has let go of an instance that never had an id, and no credentials were pinned to check that.
+pub fn was_never_made(query: &Query) -> bool {
+    let has_let_go = query
+        .subject
+        .is_some_and(|subject| subject.is_terminating() && !subject.has_finalizer(super::FINALIZER));
+    let has_no_id = instances::instance(query).is_some_and(|instance| latest_id(query, instance).is_none());
+    has_let_go && has_no_id && query.record.located.is_none()
+}
+
 /// The Secret that the operator would use now, if that can be the one that it made the instance with.
+/// `pinned` is the fingerprint on record, and whether the instance has a new id since.
 async fn choose(
     sap: &Sap,
     query: &Query<'_>,
     instance: &Instance,
-    pinned: Option<&str>,
+    pinned: Option<(&String, bool)>,
 ) -> Result<Option<(String, String)>, Unknown> {
     let mut hidden = None;
     for path in candidates(query, instance)? {
@@ -155,8 +174,13 @@ async fn choose(
             }
         };
         let print = fingerprint(&found);
-        let is_right = match instance.id.as_ref().or(query.record.addresses.last()) {
-            _ if pinned == Some(&print) => true,
+        let is_right = match latest_id(query, instance) {
+            _ if pinned.is_some_and(|(pinned, has_new_id)| {
+                *pinned == print && (hidden.is_none() || !has_new_id)
+            }) =>
+            {
+                true
+            }
             Some(id) => Api::sign_in(sap, &found).await?.get(id).await?.is_some(),
             None => hidden.is_none() && (instances::is_living(query) || instance.secret.is_some()),
         };

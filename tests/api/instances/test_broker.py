@@ -18,7 +18,7 @@ from lab.instances.cluster import (
     register,
     remove_crds,
 )
-from lab.instances.servers import PASSWORD, Server, self_signed
+from lab.instances.servers import PASSWORD, Broker, Server, self_signed
 from lab.kube import FINALIZER
 from lab.process import eventually, steadily
 
@@ -269,3 +269,36 @@ def test_a_bearer_token_and_retry_after_once_the_api_has_gone_and_come_back(kube
     instance.wait_for("HTTP 500")
     assert broker.authorization == f"Bearer {PASSWORD}"
     steadily(lambda: len(broker.calls) == 1, "no second call", 3)
+
+
+def test_an_accepted_delete_is_not_absence(kube, broker, guard):
+    class Stubborn(dict):
+        def __delitem__(self, key):
+            pass
+
+    broker.states = Stubborn(db="ready")
+    instance = provision(kube, "db", "db")
+    instance.end(DEPROVISIONED)
+    instance.wait_for("Leaked")
+    command(kube, "repair", instance.target, "--yes", "--timeout=3s", expect=3)
+    instance.wait_for("accepted the delete, and still has it")
+    assert instance.is_held()
+
+
+def test_a_broker_at_a_new_url_cannot_confirm_for_the_old(kube, broker, guard):
+    broker.states["db"] = "ready"
+    instance, empty = provision(kube, "db", "db"), Broker()
+    try:
+        kube.request("PATCH", f"/apis/{CATALOG}/clusterservicebrokers/broker", {"spec": {"url": empty.url}})
+        instance.end(DEPROVISIONED)
+        instance.wait_for("URL has changed since")
+        assert instance.is_held()
+    finally:
+        empty.stop()
+
+
+def test_what_was_never_provisioned_needs_no_read_only_proof(kube, broker, guard):
+    broker.retrievable = False
+    provision(kube, "db", "db", {"deprovisionStatus": "NotRequired"}).end({})
+    eventually(lambda: events(kube, "NotConfirmedByBroker"))
+    eventually(lambda: not kube.items("footprints"))

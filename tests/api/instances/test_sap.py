@@ -27,6 +27,7 @@ def guard(kube, manager, start):
     )
     for owner, client in ((kube, "team"), (operator, "fallback")):
         data = {"clientid": client, "clientsecret": PASSWORD, "sm_url": manager.url, "tokenurl": manager.url}
+        data["tokenurlsuffix"] = "/oauth/token"
         grant_secret(owner, SECRET, data)
     return start(f"--sap-namespace={operator.namespace}", f"--sap-allow-url={manager.url}")
 
@@ -76,3 +77,22 @@ def test_an_instance_whose_id_never_reached_the_status_is_found_by_name(kube, ma
     assert instance.is_held()
     manager.instances.clear()
     instance.wait_until_let_go()
+
+
+def test_with_a_secret_that_it_may_not_read_each_new_id_is_checked(kube, manager, guard):
+    kube.kubectl("delete", "rolebindings", "--all")
+    typo = Instance.make(kube, SAP, "typo", {})
+    typo.end({})
+    typo.wait_until_let_go()
+
+    manager.instances["fallback", "first"] = {"id": "first"}
+    instance = Instance.make(kube, SAP, "db", {})
+    instance.set_status({"instanceID": "first"})
+    instance.wait_for("fingerprint")
+    # The operator tries again, with the Secret that cloudhold cannot see.
+    manager.instances = {("team", "second"): {"id": "second"}}
+    instance.set_status({"instanceID": "second"})
+    instance.wait_for("'early'")
+    instance.end({"instanceID": None})
+    instance.wait_for("could not tell which credentials")
+    assert instance.is_held()
