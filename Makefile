@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test lint test-unit test-api test-pods demo generate build static-binary deploy
+.PHONY: test lint test-unit test-api test-pods bench demo generate build static-binary deploy
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 export CARGO_TARGET_DIR
@@ -19,7 +19,7 @@ test: lint test-unit test-api
 lint:
 	$(call fetch,python shellcheck)
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cd tests && $(PYTHON) -m ruff format --check . && $(PYTHON) -m ruff check . && $(PYTHON) -m mypy .
 	$(CLOUDHOLD_TOOLS)/shellcheck/bin/shellcheck .ci/run certs/*.sh manifests/*.sh tests/*.sh
 
@@ -46,6 +46,15 @@ test-pods: static-binary
 	$(call fetch,python etcd helm kubernetes-1.25 kubernetes-1.34)
 	cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold \
 	  ./isolate.sh $(PYTHON) -m pytest pods $(PYTEST)
+
+# ONLY picks rows of the table: review create release bulk memory idle.
+bench:
+	$(call fetch,python kopf etcd kubernetes-1.34)
+	for program in cloudhold do-nothing; do \
+	  cargo rustc --locked --release --features bench --bin $$program -- -C target-feature=+crt-static; \
+	done
+	@cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold CLOUDHOLD_TEST_KUBERNETES=1.34 \
+	  exec $(PYTHON) -m bench $(ONLY)
 
 demo: build
 	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)

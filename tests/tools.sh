@@ -102,16 +102,16 @@ install_promtool() {
   fi
 }
 
+# install_python PIP_ARGUMENT...
 install_python() {
   if python3 -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
     python3 -m venv "$folder"
   elif [ -n "$conda" ]; then
     from_conda python=3.11 pip
   else
-    fail "Python 3.11 to 3.14 with its venv module is needed to run moto; install it, or micromamba"
+    fail "Python 3.11 to 3.14 with its venv module is needed for $tool; install it, or micromamba"
   fi
-  "$folder/bin/python" -m pip install --quiet --requirement "$here/requirements.txt" ||
-    fail "pip could not install $here/requirements.txt"
+  "$folder/bin/python" -m pip install --quiet "$@" || fail "pip could not install $*"
 }
 
 mkdir -p "$cache"
@@ -126,15 +126,18 @@ for tool in "$@"; do
   helm) version=4.2.0 packages=("kubernetes-helm=$version") ;;
   promtool) version=2.42.0 ;;
   shellcheck) version=0.10.0 packages=("shellcheck=$version") ;;
-  python) version=$(sha256sum <"$here/requirements.txt") ;;
+  python) version=$(sha256sum <"$here/requirements.txt") packages=(--requirement "$here/requirements.txt") ;;
+  kopf) version=1.45.2 packages=("kopf==$version") ;;
   *) fail "unknown tool: $tool" ;;
   esac
   folder=$cache/$tool
   [ "$(cat "$folder/.version" 2>/dev/null)" != "$version" ] || continue
   echo "Fetching $tool into $folder" >&2
   rm -rf "$folder"
-  if [ "$tool" = python ] || [ "$tool" = promtool ]; then
-    "install_$tool"
+  if [ "$tool" = python ] || [ "$tool" = kopf ]; then
+    install_python "${packages[@]}"
+  elif [ "$tool" = promtool ]; then
+    install_promtool
   elif [ -n "$conda" ]; then
     from_conda "${packages[@]}"
   else

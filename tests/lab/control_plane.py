@@ -40,8 +40,8 @@ class ControlPlane:
         self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log"))
         return self._processes[-1]
 
-    def start(self) -> Kube:
-        admin = self.start_api_server("127.0.0.1", free_port(), _LOOPBACK)
+    def start(self, *api_server_flags: str) -> Kube:
+        admin = self.start_api_server("127.0.0.1", free_port(), (*_LOOPBACK, *api_server_flags))
         self.start_controller_manager(admin, "--controllers=namespace")
         return admin
 

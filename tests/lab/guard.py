@@ -15,12 +15,19 @@ QUICK = {"CLOUDHOLD_GRACE": "4s", "CLOUDHOLD_SETTLE": "1s"}
 
 
 class Guard:
-    def __init__(self, admin: Kube, folder: Path, env: Mapping[str, str], *flags: str) -> None:
+    def __init__(
+        self,
+        admin: Kube,
+        folder: Path,
+        env: Mapping[str, str],
+        *flags: str,
+        timing: Mapping[str, str] = QUICK,
+    ) -> None:
         self.admin = admin
         self.port, self.admin_port = free_port(), free_port()
         self._log = folder / f"cloudhold-{self.port}.log"
         account = admin.as_service_account(SYSTEM, "cloudhold")
-        self._env = {**QUICK, **env, "KUBECONFIG": str(account.kubeconfig)}
+        self._env = {**timing, **env, "KUBECONFIG": str(account.kubeconfig)}
         self._flags = flags
         self.process: Process | None = None
 

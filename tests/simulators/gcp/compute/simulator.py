@@ -117,6 +117,12 @@ class Compute:
             store.check_unused(at)
             store.remove(at)
 
+    def discard(self, path: str) -> None:
+        """`remove` without the search for users, which is too slow for thousands."""
+        at = self._locate(path)
+        with self._state() as store:
+            store.remove(at)
+
     def add_project(self, project: str) -> None:
         """An empty project: real, but the wrong one."""
         with self._lock:
