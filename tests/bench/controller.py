@@ -44,7 +44,8 @@ class Controller:
             "status": {"loadBalancer": {"ingress": [{"ip": rule["IPAddress"]}]}},
         }
         connection.call("PATCH", f"{manifests.path(item)}/status", provisioned)
-        return LoadBalancer(item, list(resources))
+        # An endpoint group is the backend Service's, and outlasts the Ingress.
+        return LoadBalancer(item, [path for path in resources if "/networkEndpointGroups/" not in path])
 
     def clean_cloud(self, balancer: LoadBalancer) -> None:
         for path in balancer.resources:

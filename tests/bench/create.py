@@ -67,7 +67,7 @@ class Lease:
 
 def _create(connection: Connection, arm: str, name: str, query: str = "") -> tuple[float, bool]:
     """The milliseconds that it took, and whether the finalizer is as this arm should leave it."""
-    item = manifests.service(arm, name, "LoadBalancer")
+    item = manifests.load_balancer(arm, name)
     began = time.perf_counter()
     created = connection.open("POST", manifests.collection_path(item) + query, item).read()
     took = time.perf_counter() - began

@@ -5,9 +5,18 @@ import json
 from lab.kube import Json
 
 
-def service(namespace: str, name: str, service_type: str) -> Json:
+def load_balancer(namespace: str, name: str) -> Json:
+    return _service(namespace, name, {"type": "LoadBalancer"})
+
+
+def headless_service(namespace: str, name: str) -> Json:
+    """It costs cloudhold the same as one with an address, which the API server is slow to allocate."""
+    return _service(namespace, name, {"clusterIP": "None"})
+
+
+def _service(namespace: str, name: str, exposure: Json) -> Json:
     spec = {
-        "type": service_type,
+        **exposure,
         "selector": {"app.kubernetes.io/name": name},
         "ports": [{"name": "http", "port": 80, "targetPort": 8080}],
     }

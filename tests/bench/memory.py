@@ -27,9 +27,9 @@ def _cost(stage: Stage, namespaces: int) -> Cost:
     for namespace in (f"team-{number}" for number in range(namespaces)):
         stage.add_namespace(namespace)
         for number in range(_GUARDED):
-            guarded.append(manifests.service(namespace, f"web-{number}", "LoadBalancer"))
+            guarded.append(manifests.load_balancer(namespace, f"web-{number}"))
             guarded.append(manifests.ingress(namespace, f"app-{number}", "gce"))
-        others += [manifests.service(namespace, f"app-{n}", "ClusterIP") for n in range(_SERVICES - _GUARDED)]
+        others += [manifests.headless_service(namespace, f"app-{n}") for n in range(_SERVICES - _GUARDED)]
         others += [manifests.ingress(namespace, f"app-{n}", "nginx") for n in range(_GUARDED, _INGRESSES)]
     in_parallel(
         stage.kube, lambda api, item: api.open("POST", manifests.collection_path(item), item).read(), others

@@ -57,7 +57,7 @@ class Webhook:
 
 def _review(stage: Stage) -> bytes:
     """The object is the API server's own rendering, with its defaults and managed fields."""
-    item = stage.kube.create("services", manifests.service("default", "web", "LoadBalancer"), dry_run=True)
+    item = stage.kube.create("services", manifests.load_balancer("default", "web"), dry_run=True)
     kind = {"group": "", "version": "v1", "kind": "Service"}
     resource = {"group": "", "version": "v1", "resource": "services"}
     request = {
