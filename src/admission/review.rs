@@ -1,6 +1,6 @@
 //! AdmissionReview in, AdmissionReview out.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Display};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
@@ -19,47 +19,54 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
 /// The API server may cut a warning at 256 characters, but only once they total 4,096.
 const MAX_WARNING: usize = 700;
+/// Bytes enough for a reply that only adds the finalizer.
+const USUAL_REPLY: usize = 384;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
+struct Review<'a, Object> {
+    #[serde(borrow)]
     api_version: Cow<'a, str>,
+    #[serde(borrow)]
     kind: Cow<'a, str>,
     #[serde(borrow)]
-    request: Request<'a>,
+    request: Request<'a, Object>,
 }
 
-/// The objects stay raw here, so that one which cannot be understood does not spoil the review.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request<'a> {
-    uid: String,
-    kind: GroupVersionKind,
-    operation: String,
+struct Request<'a, Object> {
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: GroupVersionKind<'a>,
+    #[serde(borrow)]
+    operation: Cow<'a, str>,
     sub_resource: Option<String>,
     namespace: Option<String>,
-    #[serde(default)]
-    user_info: User,
+    #[serde(default, borrow)]
+    user_info: User<'a>,
     dry_run: Option<bool>,
     options: Option<Options>,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    object: Option<Object>,
+    old_object: Option<Object>,
 }
 
 #[derive(Deserialize)]
-struct GroupVersionKind {
-    #[serde(default)]
-    group: String,
-    version: String,
-    kind: String,
+struct GroupVersionKind<'a> {
+    #[serde(default, borrow)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct User {
-    username: String,
+struct User<'a> {
+    #[serde(borrow)]
+    username: Cow<'a, str>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +96,13 @@ struct Response<'a> {
     warnings: Vec<String>,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+enum Operation {
+    Add { path: Cow<'static, str>, value: Value },
+    Remove { path: String },
+}
+
 pub struct Answer {
     pub json: Vec<u8>,
     pub release: Option<Sighted>,
@@ -96,23 +110,37 @@ pub struct Answer {
 
 #[derive(Default)]
 struct Decision {
-    patch: Vec<Value>,
+    patch: Vec<Operation>,
     warnings: Vec<String>,
     release: Option<Sighted>,
 }
 
 /// An error means that the body is no review, so that there is nobody to answer.
 pub fn answer(body: &[u8], surroundings: &Surroundings) -> Result<Answer, String> {
-    let review: Review = serde_json::from_slice(body).map_err(|error| format!("not an {KIND}: {error}"))?;
+    let no_review = |error: &dyn Display| format!("not an {KIND}: {error}");
+    let body = str::from_utf8(body).map_err(|error| no_review(&error))?;
+    if let Ok(review) = serde_json::from_str::<Review<Manifest>>(body) {
+        return reply(review, Ok, surroundings);
+    }
+    // A second pass leaves the objects raw, so that one which cannot be understood does not spoil the review.
+    let review: Review<&RawValue> = serde_json::from_str(body).map_err(|error| no_review(&error))?;
+    reply(review, |raw| serde_json::from_str(raw.get()), surroundings)
+}
+
+fn reply<Object>(
+    mut review: Review<Object>,
+    understand: fn(Object) -> serde_json::Result<Manifest>,
+    surroundings: &Surroundings,
+) -> Result<Answer, String> {
     if (&*review.api_version, &*review.kind) != (API_VERSION, KIND) {
         return Err(format!("expected {API_VERSION} {KIND}, not {} {}", review.api_version, review.kind));
     }
-    let Decision { patch, warnings, release } =
-        decide(&review.request, surroundings).unwrap_or_else(|cause| Decision {
+    let Decision { patch, warnings, release } = decide(&mut review.request, understand, surroundings)
+        .unwrap_or_else(|cause| Decision {
             warnings: vec![format!("not guarded, because {cause}")],
             ..Decision::default()
         });
-    let patch = (!patch.is_empty()).then(|| STANDARD.encode(Value::Array(patch).to_string()));
+    let patch = (!patch.is_empty()).then(|| to_json(&patch)).transpose()?.map(|json| STANDARD.encode(json));
     let response = Response {
         uid: &review.request.uid,
         allowed: true,
@@ -123,11 +151,20 @@ pub fn answer(body: &[u8], surroundings: &Surroundings) -> Result<Answer, String
             .map(|warning| text::clipped(&format!("cloudhold: {warning}"), MAX_WARNING))
             .collect(),
     };
-    let json = serde_json::to_vec(&Reply { api_version: API_VERSION, kind: KIND, response });
-    Ok(Answer { json: json.map_err(|error| error.to_string())?, release })
+    Ok(Answer { json: to_json(&Reply { api_version: API_VERSION, kind: KIND, response })?, release })
 }
 
-fn decide(request: &Request, surroundings: &Surroundings) -> Result<Decision, String> {
+fn to_json(value: &impl Serialize) -> Result<Vec<u8>, String> {
+    let mut json = Vec::with_capacity(USUAL_REPLY);
+    serde_json::to_writer(&mut json, value).map_err(|error| error.to_string())?;
+    Ok(json)
+}
+
+fn decide<Object>(
+    request: &mut Request<Object>,
+    understand: fn(Object) -> serde_json::Result<Manifest>,
+    surroundings: &Surroundings,
+) -> Result<Decision, String> {
     let GroupVersionKind { group, version, kind } = &request.kind;
     let kind = Kind::from_gvk(group, version, kind)
         .ok_or_else(|| format!("{group}/{version} {kind} is an unknown kind"))?;
@@ -141,8 +178,12 @@ fn decide(request: &Request, surroundings: &Surroundings) -> Result<Decision, St
         return Ok(Decision::default());
     }
 
-    let mut new = manifest(request.object, "object")?;
-    let old = is_update.then(|| manifest(request.old_object, "oldObject")).transpose()?;
+    let manifest = |object: Option<Object>, field| {
+        let object = object.ok_or_else(|| format!("the review has no {field}"))?;
+        understand(object).map_err(|error| format!("the {field} cannot be understood: {error}"))
+    };
+    let mut new = manifest(request.object.take(), "object")?;
+    let old = is_update.then(|| manifest(request.old_object.take(), "oldObject")).transpose()?;
     // The API server drops a spec that is sent to the status subresource.
     if let (Some(old), Some("status")) = (&old, request.sub_resource.as_deref()) {
         new.spec.clone_from(&old.spec);
@@ -152,8 +193,8 @@ fn decide(request: &Request, surroundings: &Surroundings) -> Result<Decision, St
         Subject::read(kind, manifest).map_err(|error| format!("the spec cannot be understood: {error}"))
     };
     let (mut new, old) = (read(new)?, old.map(read).transpose()?);
-    if let Some(namespace) = &request.namespace {
-        new.reference.namespace.clone_from(namespace);
+    if let Some(namespace) = request.namespace.take() {
+        new.reference.namespace = namespace;
     }
 
     let write = Write { new: &new, old: old.as_ref(), username: &request.user_info.username };
@@ -166,15 +207,9 @@ fn decide(request: &Request, surroundings: &Surroundings) -> Result<Decision, St
     })
 }
 
-fn manifest(raw: Option<&RawValue>, field: &str) -> Result<Manifest, String> {
-    let raw = raw.ok_or_else(|| format!("the review has no {field}"))?;
-    serde_json::from_str(raw.get()).map_err(|error| format!("the {field} cannot be understood: {error}"))
-}
-
 /// JSON Patch operations that touch nothing but our finalizer and our annotations.
-fn patch(new: &Subject, has_annotations: bool, mutation: &Mutation) -> Vec<Value> {
-    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
-    let remove = |path: &str| json!({"op": "remove", "path": path});
+fn patch(new: &Subject, has_annotations: bool, mutation: &Mutation) -> Vec<Operation> {
+    let add = |path: &'static str, value| Operation::Add { path: path.into(), value };
     let mut operations = Vec::new();
     match (new.is_guarded(), mutation.guarded) {
         (false, true) if new.finalizers.is_empty() => {
@@ -184,7 +219,8 @@ fn patch(new: &Subject, has_annotations: bool, mutation: &Mutation) -> Vec<Value
         (true, false) => {
             let ours =
                 new.finalizers.iter().enumerate().filter(|(_, finalizer)| *finalizer == names::FINALIZER);
-            operations.extend(ours.rev().map(|(index, _)| remove(&format!("/metadata/finalizers/{index}"))));
+            let paths = ours.rev().map(|(index, _)| format!("/metadata/finalizers/{index}"));
+            operations.extend(paths.map(|path| Operation::Remove { path }));
         }
         _ => {}
     }
@@ -196,7 +232,10 @@ fn patch(new: &Subject, has_annotations: bool, mutation: &Mutation) -> Vec<Value
     }
     for (key, value) in changes {
         let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
-        operations.push(value.as_deref().map_or_else(|| remove(&path), |value| add(&path, value.into())));
+        operations.push(match value.as_deref() {
+            Some(value) => Operation::Add { path: path.into(), value: value.into() },
+            None => Operation::Remove { path },
+        });
     }
     operations
 }

@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::networking::v1 as networking;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::{KindInfo, Spec};
@@ -33,8 +32,8 @@ pub struct Backend {
     pub port: String,
 }
 
-fn read_spec(spec: &Value) -> serde_json::Result<Spec> {
-    let spec = networking::IngressSpec::deserialize(spec)?;
+fn read_spec(spec: &str) -> serde_json::Result<Spec> {
+    let spec: networking::IngressSpec = serde_json::from_str(spec)?;
     let paths = spec.rules.into_iter().flatten().filter_map(|rule| rule.http).flat_map(|http| http.paths);
     let backends: BTreeSet<_> = (paths.map(|path| path.backend).chain(spec.default_backend))
         .filter_map(|backend| backend.service)

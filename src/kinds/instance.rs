@@ -15,7 +15,7 @@ pub const CATALOG: KindInfo = KindInfo {
     // Their controllers own the whole status.
     has_conditions: false,
     shares_resources: true,
-    read_spec: |spec| Ok(Spec::Instance(Box::new(Instance::from_spec(spec)))),
+    read_spec: |spec| Ok(Spec::Instance(Box::new(Instance::from_spec(&serde_json::from_str(spec)?)))),
 };
 
 pub const SAP: KindInfo = KindInfo {

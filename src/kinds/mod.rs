@@ -10,7 +10,6 @@ use std::fmt;
 use kube::api::ApiResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 pub use subject::{Manifest, ObjectRef, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +31,7 @@ pub struct KindInfo {
     pub has_conditions: bool,
     /// Whether objects with different names can want the same cloud resource.
     pub shares_resources: bool,
-    read_spec: fn(&Value) -> serde_json::Result<Spec>,
+    read_spec: fn(&str) -> serde_json::Result<Spec>,
 }
 
 /// The fields of a spec that decide what a controller makes.

@@ -10,7 +10,7 @@ pub const INFO: KindInfo = KindInfo {
     short: "svc",
     has_conditions: true,
     shares_resources: false,
-    read_spec: |spec| ServiceSpec::deserialize(spec).map(Spec::Service),
+    read_spec: |spec| serde_json::from_str(spec).map(Spec::Service),
 };
 
 /// The finalizer of Kubernetes' own service controller, on every cloud.

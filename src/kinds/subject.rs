@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{Kind, Spec, ingress::IngressSpec, instance::Instance, service::ServiceSpec};
 use crate::{footprint::Release, names, provider::Identity};
@@ -50,7 +53,8 @@ impl fmt::Display for ObjectRef {
 #[derive(Debug, Deserialize)]
 pub struct Manifest {
     metadata: Metadata,
-    pub spec: Value,
+    /// Building its tree would cost more than all the rest of a review.
+    pub spec: Box<RawValue>,
     #[serde(default)]
     status: Option<Status>,
 }
@@ -102,7 +106,7 @@ pub struct Subject {
     pub resource_version: String,
     pub deleted_at: Option<Timestamp>,
     pub finalizers: Vec<String>,
-    annotations: Vec<(String, String)>,
+    annotations: Box<[(String, String)]>,
     pub spec: Spec,
     /// Differs when anything in the spec does, also a field that `spec` leaves out.
     spec_hash: u64,
@@ -116,8 +120,8 @@ impl Subject {
         let Manifest { metadata, spec, status } = manifest;
         let status = status.unwrap_or_default();
         let mut hasher = DefaultHasher::new();
-        spec.hash(&mut hasher);
-        let mut spec = (kind.info().read_spec)(&spec)?;
+        spec.get().hash(&mut hasher);
+        let mut spec = (kind.info().read_spec)(spec.get())?;
         let mut instance_id = None;
         if let Spec::Instance(instance) = &mut spec {
             instance.complete(status.rest, &metadata.labels.unwrap_or_default());
@@ -163,7 +167,7 @@ impl Subject {
                 annotations: metadata.annotations,
                 labels: metadata.labels,
             },
-            spec: take("spec"),
+            spec: to_raw_value(&take("spec"))?,
             status: serde_json::from_value(take("status"))?,
         };
         Self::read(kind, manifest)

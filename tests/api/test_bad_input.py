@@ -66,13 +66,18 @@ def test_a_review_whose_object_cannot_be_understood_is_allowed_with_a_warning(gu
         ({"object": "text"}, "cannot be understood"),
         ({"object": {"metadata": {}}}, "missing field `spec`"),
         ({"object": service("web", type=7)}, "cannot be understood"),
-        ({"object": service("web", deep="NESTED")}, "recursion limit"),
+        ({"object": {**service("web"), "status": {"deep": "NESTED"}}}, "recursion limit"),
         ({"operation": "UPDATE"}, "has no oldObject"),
     ]:
         status, text = post(guard, tls, json.dumps(review(**request)).replace('"NESTED"', nested))
         response = json.loads(text)["response"]
         assert (status, response["uid"], response["allowed"], "patch" in response) == (200, "1", True, False)
         assert cause in response["warnings"][0]
+
+
+def test_a_field_of_the_spec_that_is_not_read_may_hold_anything(guard, tls):
+    body = json.dumps(review(object=service("web", deep="NESTED"))).replace('"NESTED"', "[" * 900 + "]" * 900)
+    assert json.loads(post(guard, tls, body)[1])["response"]["patchType"] == "JSONPatch"
 
 
 def test_the_largest_legal_review_is_answered(guard, tls):
