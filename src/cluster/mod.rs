@@ -2,6 +2,7 @@
 
 mod churn;
 pub mod installed;
+mod lean;
 pub mod lease;
 pub mod namespaces;
 mod reads;

@@ -11,7 +11,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Cluster, has_status, unless_missing};
+use super::{Cluster, has_status, lean::LeanObject, unless_missing};
 use crate::{
     footprint::Footprint,
     kinds::{
@@ -96,8 +96,8 @@ impl Cluster {
         if kind.is_instance() && !self.serves(kind).await? {
             return Ok(Vec::new());
         }
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.api_resource());
-        let subjects = list(&api, |object| Ok(Subject::from_dynamic(kind, object)?)).await;
+        let api = Api::<LeanObject>::all_with(self.client.clone(), &kind.api_resource());
+        let subjects = list(&api, |object| Ok(object.into_subject(kind)?)).await;
         subjects.with_context(|| format!("cannot list {}", kind.info().plural))
     }
 

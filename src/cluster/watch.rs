@@ -10,7 +10,6 @@ use futures::{
 use k8s_openapi::api::{core::v1::Namespace, networking::v1::IngressClass};
 use kube::{
     Api, Resource, ResourceExt,
-    api::DynamicObject,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -19,10 +18,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tracing::warn;
 
-use super::{Cluster, View, reads};
+use super::{Cluster, View, lean::LeanObject, reads};
 use crate::{
     footprint::Footprint,
-    kinds::{Kind, Subject},
+    kinds::Kind,
     readiness::{Pending, Readiness},
     text,
 };
@@ -128,12 +127,10 @@ fn uid<K: Resource>(item: &K) -> String {
 }
 
 async fn watch_objects(cluster: &Cluster, view: &View, kind: Kind, pending: Pending) {
-    let api = Api::<DynamicObject>::all_with(cluster.watch_client.clone(), &kind.api_resource());
-    let read = |object: DynamicObject| {
+    let api = Api::<LeanObject>::all_with(cluster.watch_client.clone(), &kind.api_resource());
+    let read = |object: LeanObject| {
         let name = object.name_any();
-        Subject::from_dynamic(kind, object)
-            .inspect_err(|error| warn!(%kind, name, %error, "unreadable object"))
-            .ok()
+        object.into_subject(kind).inspect_err(|error| warn!(%kind, name, %error, "unreadable object")).ok()
     };
     mirror(api, pending, uid, |change| match change {
         Change::Put { item, unbroken } => {
