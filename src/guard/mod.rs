@@ -9,7 +9,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use tokio::{
     sync::{Notify, Semaphore},
-    task::{Id, JoinSet},
+    task::{Id, JoinSet, LocalSet},
 };
 use tracing::{error, info};
 pub use worker::{Progress, Worker};
@@ -42,9 +42,12 @@ pub async fn lead(context: &Arc<Context>, election: &mut Election) {
         election.win().await;
         info!("leading");
         context.metrics.set_leader(true);
+        // On the watches' thread: a storm of deletions then cannot delay a review, and what the allocator has
+        // freed on one thread it does not use again on another.
+        let this_thread = LocalSet::new();
         tokio::select! {
             () = election.keep() => {}
-            () = supervise(context) => {}
+            () = this_thread.run_until(supervise(context)) => {}
         }
         context.metrics.set_leader(false);
         info!("stepped down");
@@ -100,7 +103,7 @@ impl Workers {
         if worker.has_work() {
             let bell = Arc::new(Notify::new());
             self.bells.insert(object.uid.clone(), bell.clone());
-            self.objects.insert(self.tasks.spawn(worker.run(bell)).id(), object.clone());
+            self.objects.insert(self.tasks.spawn_local(worker.run(bell)).id(), object.clone());
         }
     }
 

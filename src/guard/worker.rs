@@ -118,6 +118,7 @@ impl Worker {
             return Ok(Progress::Stepped);
         }
         let edit = basis.tracked.as_ref().map(|tracked| Edit::of(&tracked.subject));
+        // Thousands of steps can be waiting at once, so what is large is boxed when its turn comes.
         match step {
             Step::Done => return Ok(Progress::Done),
             Step::Wait(time) => return Ok(Progress::WaitUntil(time)),
@@ -130,7 +131,7 @@ impl Worker {
             Step::Unguard => self.write(&basis, edit.map(Edit::unguard)).await?,
             Step::LetGo => self.let_go(&basis).await?,
             Step::Read { not_before, inspect } => self.read(&basis, not_before, inspect).await?,
-            Step::Repair(record) => self.repair(&basis, record).await?,
+            Step::Repair(record) => Box::pin(self.repair(&basis, record)).await?,
         }
         Ok(Progress::Stepped)
     }
@@ -138,7 +139,7 @@ impl Worker {
     async fn write(&mut self, basis: &Basis, edit: Option<Edit<'_>>) -> Result<()> {
         let (Some(edit), Some(Tracked { subject, .. })) = (edit, &basis.tracked) else { return Ok(()) };
         let _turn = self.writes.acquire().await?;
-        let written = edit.apply(&self.context.cluster).await;
+        let written = Box::pin(edit.apply(&self.context.cluster)).await;
         if written.as_ref().is_err_and(|error| !cluster::is_conflict(error)) {
             self.edit_not_before = clock::now().plus(EDIT_PAUSE);
         }
@@ -154,7 +155,7 @@ impl Worker {
         self.write(basis, marked.map(|tracked| Edit::of(&tracked.subject).unguard())).await?;
         if let Some(footprint) = &basis.footprint {
             let _turn = self.writes.acquire().await?;
-            self.context.cluster.delete_footprint(footprint).await?;
+            Box::pin(self.context.cluster.delete_footprint(footprint)).await?;
             self.context.view.remove_footprint(footprint);
             info!(object = %self.object, "let go");
         }
@@ -162,9 +163,15 @@ impl Worker {
     }
 
     /// Returns the stored Footprint, or `None` if the view turned out to be behind.
-    async fn store(&self, basis: &Basis, record: Record) -> Result<Option<Footprint>> {
+    fn store(&self, basis: &Basis, record: Record) -> impl Future<Output = Result<Option<Footprint>>> {
+        Box::pin(async move {
+            let _turn = self.writes.acquire().await?;
+            Box::pin(self.store_now(basis, record)).await
+        })
+    }
+
+    async fn store_now(&self, basis: &Basis, record: Record) -> Result<Option<Footprint>> {
         let Context { cluster, view, .. } = &*self.context;
-        let _turn = self.writes.acquire().await?;
         let stored = match &basis.footprint {
             Some(footprint) => {
                 let Some(stored) = unless_missing(cluster.update_footprint(footprint, record).await)? else {
@@ -207,7 +214,10 @@ impl Worker {
                     .await
                     .map(drop);
             }
-            Ok(Look::Found(Found { started_at, findings })) => (started_at, Answer::from_findings(findings)),
+            Ok(Look::Found(Found { started_at, mut findings })) => {
+                findings.shrink_to_fit();
+                (started_at, Answer::from_findings(findings))
+            }
             Err(unknown) => {
                 debug!(object = %self.object, cause = unknown.cause, "the provider cannot answer");
                 self.context.metrics.count_unknown_answer(provider);

@@ -39,7 +39,17 @@ impl<T> Default for Snapshots<T> {
 
 impl<T> Snapshots<T> {
     /// A failure is shared for a moment too, or every waiting object would try again in turn.
-    pub async fn get(
+    pub fn get(
+        &self,
+        scope: &Scope,
+        not_before: Timestamp,
+        list: impl Future<Output = Result<T, Unknown>>,
+    ) -> impl Future<Output = Result<Snapshot<T>, Unknown>> {
+        // Thousands of callers wait at once, and each would have room for every listing that it might make.
+        self.reuse_or_list(scope, not_before, Box::pin(list))
+    }
+
+    async fn reuse_or_list(
         &self,
         scope: &Scope,
         not_before: Timestamp,
@@ -53,6 +63,8 @@ impl<T> Snapshots<T> {
             stale => {
                 let earliest = stale.as_ref().map_or(not_before, |stale| stale.started_at.plus(MIN_GAP));
                 clock::sleep_until(earliest).await;
+                // Or two listings would be in memory at once.
+                *latest = None;
                 let (started_at, result) = (clock::now(), list.await.map(Arc::new));
                 latest.insert(Arc::new(Listing { started_at, finished_at: clock::now(), result })).clone()
             }
@@ -74,6 +86,14 @@ mod tests {
         assert!(read(Err(Unknown::new("throttled"))).await.is_err());
         tokio::time::sleep(MIN_GAP * 2).await;
         assert!(read(Ok(())).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_stale_listing_is_freed_before_the_next_is_made() {
+        let (snapshots, scope) = (Snapshots::default(), Scope::default());
+        let first = snapshots.get(&scope, Timestamp::MIN, async { Ok(0) }).await.unwrap().value;
+        let next = snapshots.get(&scope, clock::now(), async { Ok(Arc::strong_count(&first)) });
+        assert_eq!(*next.await.unwrap().value, 1);
     }
 
     #[tokio::test]
