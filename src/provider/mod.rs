@@ -15,6 +15,7 @@ mod living;
 mod registry;
 mod sap;
 mod snapshot;
+mod text_map;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
@@ -26,6 +27,7 @@ use jiff::Timestamp;
 pub use registry::{CLASS_PARAMETERS, Claim, NAMES, ProviderFlags, ProviderState, Providers};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use text_map::TextMap;
 
 use crate::{
     cluster::{Cluster, Node},
@@ -148,30 +150,33 @@ pub struct Found {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     pub controller: String,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub details: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "TextMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    details: TextMap,
 }
 
 impl Identity {
     pub fn new(controller: &str) -> Self {
-        Self { controller: controller.to_owned(), details: BTreeMap::new() }
+        Self { controller: controller.to_owned(), details: TextMap::default() }
     }
 
     pub fn with(mut self, key: &str, value: Option<&str>) -> Self {
         // Values come from tenants, and end up in an annotation and a Footprint.
-        self.details.extend(value.map(|value| (key.to_owned(), crate::text::clipped(value, 256))));
+        if let Some(value) = value {
+            self.details = self.details.with(key, crate::text::clipped(value, 256));
+        }
         self
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.details.get(key).map(String::as_str)
+        self.details.get(key)
     }
 }
 
 /// The account, region, network and names under which a cluster's resources are made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Scope(BTreeMap<String, String>);
+pub struct Scope(#[schemars(with = "BTreeMap<String, String>")] TextMap);
 
 impl Scope {
     pub fn new<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
@@ -179,7 +184,7 @@ impl Scope {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.0.get(key)
     }
 
     pub fn require(&self, key: &str) -> Result<&str, Unknown> {

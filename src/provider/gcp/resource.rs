@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     names,
-    provider::{ResourceId, Unknown},
+    provider::{ResourceId, TextMap, Unknown},
 };
 
 pub const FORWARDING_RULES: &str = "forwardingRules";
@@ -62,8 +62,8 @@ pub struct Resource {
     pub path: String,
     /// Differs for a new resource of the same name. It is too large for a signed number.
     pub id: String,
-    /// Null unless the description is JSON.
-    description: Value,
+    /// Empty unless the description is a JSON object.
+    description: TextMap,
     pub scheme: Option<String>,
     pub address: Option<String>,
     pub opted_out: bool,
@@ -83,13 +83,12 @@ impl Resource {
         collect_links(item, false, &mut links);
         links.sort();
         links.dedup();
+        links.shrink_to_fit();
         let users = item["users"].as_array().into_iter().flatten().filter_map(Value::as_str);
         Ok(Self {
             path: path.to_owned(),
             id: id.to_owned(),
-            description: text("description")
-                .and_then(|json| serde_json::from_str(json).ok())
-                .unwrap_or_default(),
+            description: text("description").and_then(texts_in).unwrap_or_default(),
             scheme: text("loadBalancingScheme").map(str::to_owned),
             address: text("address").map(str::to_owned),
             opted_out: item["labels"].get(names::CLOUD_IGNORE).is_some(),
@@ -107,13 +106,18 @@ impl Resource {
     }
 
     pub fn described(&self, key: &str) -> Option<&str> {
-        self.description[key].as_str().filter(|value| !value.is_empty())
+        self.description.get(key).filter(|value| !value.is_empty())
     }
 
     /// The `namespace/name` in its description, which names no cluster.
     pub fn owner(&self) -> Option<&str> {
         OWNER_KEYS.into_iter().find_map(|key| self.described(key))
     }
+}
+
+fn texts_in(json: &str) -> Option<TextMap> {
+    let fields: serde_json::Map<_, _> = serde_json::from_str(json).ok()?;
+    Some(fields.into_iter().filter_map(|(key, value)| Some((key, value.as_str()?.to_owned()))).collect())
 }
 
 fn collect_links(value: &Value, is_link: bool, links: &mut Vec<String>) {

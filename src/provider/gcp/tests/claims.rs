@@ -14,7 +14,7 @@ fn a_class_decides_for_a_service_before_its_annotation() {
     let scheme = |annotations, class: Option<&str>| {
         let spec = json!({"type": "LoadBalancer", "loadBalancerClass": class});
         claim::claim(&subject(Kind::Service, "a/b", annotations, spec))
-            .map(|claim| claim.details["scheme"].clone())
+            .map(|claim| claim.get("scheme").unwrap().to_owned())
     };
     assert_eq!(scheme(json!({}), None).unwrap(), "EXTERNAL");
     assert_eq!(scheme(internal(), None).unwrap(), "INTERNAL");
