@@ -74,11 +74,16 @@ pub fn findings(
     // A health check has its backend's name. The controller loses sight of one that outlives the backend.
     let own_names = search.query.subject.map(|subject| backend_names(search, subject)).unwrap_or_default();
     for check in search.inventory.under(format!("{parent}/{HEALTH_CHECKS}/k8s")) {
+        let name = check.name();
+        let is_known = search.is_on_record(check) || own_names.iter().any(|own| own == name);
+        if !is_known && !found.iter().any(|other| other.resource.id.ends_with(name)) {
+            continue;
+        }
         let backend = format!("{parent}/{BACKEND_SERVICES}/{}", check.name());
         let is_lone_and_ours = || {
             search.inventory.get(&backend).is_none()
                 && names::is_port_backend(search.place, check.name())
-                && (search.is_on_record(check) || own_names.iter().any(|name| name == check.name()))
+                && is_known
         };
         let of_backend = found.iter().find(|other| other.resource.id == backend).map(|other| other.proof);
         if let Some(proof) = of_backend.or_else(|| is_lone_and_ours().then_some(Proof::Name)) {

@@ -188,6 +188,9 @@ impl Provider for Gcp {
         let snapshot = self.inventories.get(query.scope, query.not_before, listing).await?;
         let inventory = &*snapshot.value;
         let search = search::Search { place, inventory, query };
+        if let Some(findings) = search.findings_if_clean() {
+            return Ok(Found { started_at: snapshot.started_at, findings });
+        }
         let mut findings = self.living.consult(query, |others| search.findings(others)).await?;
         if let Some(since) = query.inspect_since
             && findings.iter().any(strangers::is_serving_pool)

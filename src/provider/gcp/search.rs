@@ -24,17 +24,26 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// The findings, if none is a leftover. Other objects can only spare one, so they need no look then.
+    pub fn findings_if_clean(&self) -> Option<Vec<Finding>> {
+        Some(self.among(&[], &[])).filter(|found| !found.iter().any(Finding::is_leftover))
+    }
+
     /// `others` are living objects of any kind and name, each of which can ask for an address.
     pub fn findings(&self, others: &[Arc<Subject>]) -> Vec<Finding> {
         let mut neighbours = self.query.neighbours.of(self.query.object);
         neighbours.retain(|other| claim::claim(other).is_some() || claim::has_ingress_finalizer(other));
+        self.among(&neighbours, others)
+    }
+
+    fn among(&self, neighbours: &[Arc<Subject>], others: &[Arc<Subject>]) -> Vec<Finding> {
         let mut found = Vec::new();
         if self.query.object.kind == Kind::Service {
-            found = service::findings(self, &neighbours);
+            found = service::findings(self, neighbours);
         } else {
             for is_regional in [false, true] {
-                let frontends = ingress_frontends::findings(self, is_regional, &neighbours);
-                let backends = ingress_backends::findings(self, is_regional, &neighbours, &frontends);
+                let frontends = ingress_frontends::findings(self, is_regional, neighbours);
+                let backends = ingress_backends::findings(self, is_regional, neighbours, &frontends);
                 found.extend(frontends.into_iter().chain(backends));
             }
         }

@@ -105,8 +105,11 @@ impl World {
             not_before: Timestamp::MIN,
             inspect_since: None,
         };
-        let found = Search { place: PLACE, inventory: &self.inventory(), query: &query }
-            .findings(&self.of(query.object));
+        let search = Search { place: PLACE, inventory: &self.inventory(), query: &query };
+        let found = search.findings(&self.of(query.object));
+        if let Some(by_shortcut) = search.findings_if_clean() {
+            assert_eq!(by_shortcut, found);
+        }
         Answer::from_findings(found).findings().to_vec()
     }
 
