@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     cluster::ClusterFlags,
-    commands::{Exit, Usage, doctor, release, repair, run, status, uninstall, why},
+    commands::{Exit, Usage, audit, doctor, release, repair, run, status, sweep, teardown, uninstall, why},
     text,
 };
 
@@ -39,6 +39,12 @@ enum Command {
     Repair(repair::Flags),
     /// Let a held object go without confirmation, and record that
     Release(release::Flags),
+    /// List what the cluster has leaked; it only reads, and needs nothing installed
+    Audit(audit::Flags),
+    /// Empty a cluster of its load balancers before it is destroyed; it needs --context
+    Teardown(teardown::Flags),
+    /// Clean up after a cluster that no longer exists
+    Sweep(sweep::Flags),
     /// Remove cloudhold and its finalizers
     Uninstall(uninstall::Flags),
 }
@@ -67,6 +73,9 @@ impl Cli {
             Command::Why(flags) => why::run(cluster, flags).await,
             Command::Repair(flags) => repair::run(cluster, flags).await,
             Command::Release(flags) => release::run(cluster, flags).await,
+            Command::Audit(flags) => audit::run(cluster, flags).await,
+            Command::Teardown(flags) => teardown::run(cluster, flags).await,
+            Command::Sweep(flags) => sweep::run(cluster, flags).await,
             Command::Uninstall(flags) => uninstall::run(cluster, flags).await,
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     names,
     provider::{Environment, Provider, ProviderState, Providers},
     repair::Budget,
-    settings::Settings,
+    settings::{self, Settings},
     text,
 };
 
@@ -38,13 +38,27 @@ pub struct Behaviour {
     /// Record and report what would be held, but add no finalizer, and remove ours
     #[arg(long, env = "CLOUDHOLD_DRY_RUN")]
     pub dry_run: bool,
+
+    /// The gap between audits for the metrics, or never [default: 1h]
+    #[arg(long, env = "CLOUDHOLD_AUDIT_INTERVAL", value_name = "DURATION", value_parser = settings::interval)]
+    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub audit_interval: Option<Duration>,
 }
 
 impl Context {
     pub fn new(cluster: Cluster, settings: Settings, behaviour: Behaviour) -> Self {
+        Self::build(cluster, settings, behaviour, true)
+    }
+
+    pub fn for_command(cluster: Cluster, settings: Settings, behaviour: Behaviour) -> Self {
+        Self::build(cluster, settings, behaviour, false)
+    }
+
+    fn build(cluster: Cluster, settings: Settings, behaviour: Behaviour, is_guard: bool) -> Self {
         let metrics = Arc::new(Metrics::new());
         let environment = Environment {
-            cluster: cluster.clone(),
+            cluster: Some(cluster.clone()),
+            is_guard,
             cluster_name: settings.cluster_name.clone(),
             timeout: settings.cloud_timeout(),
             metrics: metrics.clone(),

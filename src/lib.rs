@@ -2,6 +2,7 @@
 //! made for it is gone. It is a program: the library exists for its tests, and has no other API.
 
 mod admission;
+mod audit;
 mod certs;
 mod cli;
 mod clock;
@@ -19,6 +20,7 @@ mod names;
 mod plan;
 mod provider;
 mod readiness;
+mod receipt;
 mod repair;
 mod server;
 mod settings;

@@ -34,6 +34,8 @@ pub struct Metrics {
     cloud_calls: Family<Labels, Counter>,
     deletions: Family<Labels, Counter>,
     write_failures: Counter,
+    audited: Family<Labels, Gauge>,
+    audit_failures: Counter,
     admission: Histogram,
 }
 
@@ -97,6 +99,12 @@ impl Metrics {
                 "write_failures",
                 "Failed writes of the loop to the API server, conflicts aside",
             ),
+            audited: add(
+                to,
+                "audited_resources",
+                "Cloud resources that the leader's latest complete audit found to be orphan, stranded or unattributed",
+            ),
+            audit_failures: add(to, "audit_failures", "Audits that could not read the cloud in full"),
             admission,
             registry,
         }
@@ -112,6 +120,7 @@ impl Metrics {
         metrics.count_cloud_call("", "");
         metrics.count_unknown_answer("");
         metrics.count_deletion("");
+        metrics.set_audit(&[("", 0)]);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &metrics.registry).unwrap();
         text
@@ -133,6 +142,20 @@ impl Metrics {
 
     pub fn count_write_failure(&self) {
         self.write_failures.inc();
+    }
+
+    /// Before the first audit there is no series, since a zero would say that nothing has leaked.
+    pub fn set_audit(&self, counts: &[(&str, usize)]) {
+        if counts.is_empty() {
+            self.audited.clear();
+        }
+        for (state, count) in counts {
+            self.audited.get_or_create(&label("state", state)).set(whole(*count));
+        }
+    }
+
+    pub fn count_audit_failure(&self) {
+        self.audit_failures.inc();
     }
 
     pub fn observe_admission(&self, duration: Duration) {

@@ -97,7 +97,7 @@ impl Settings {
 }
 
 /// A thousand years. `never` needs a value of its own to override an installed limit.
-const NEVER: Duration = Duration::from_secs(1000 * 365 * 86_400);
+pub const NEVER: Duration = Duration::from_secs(1000 * 365 * 86_400);
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text.trim());
@@ -114,6 +114,10 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
 
 pub fn duration_or_never(text: &str) -> Result<Duration, String> {
     if text.trim() == "never" { Ok(NEVER) } else { duration(text) }
+}
+
+pub fn interval(text: &str) -> Result<Duration, String> {
+    if text.trim() == "never" { Ok(NEVER) } else { positive_duration(text) }
 }
 
 /// A name that goes into cloud filters and Kubernetes paths.

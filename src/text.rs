@@ -49,6 +49,16 @@ fn append_cause(line: &mut String, cause: &str) {
     }
 }
 
+/// A file's text, without the byte-order mark that editors add. Windows PowerShell writes UTF-16.
+pub fn decode(bytes: &[u8]) -> String {
+    let (unit, rest): (fn([u8; 2]) -> u16, _) = match bytes {
+        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
+        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return String::from_utf8_lossy(rest).into_owned(),
+    };
+    String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
+}
+
 /// An age as kubectl prints it.
 pub fn age(duration: Duration) -> String {
     match duration.as_secs() {

@@ -10,6 +10,7 @@ includedPermissions:
   - compute.globalForwardingRules.list
   - compute.healthChecks.list
   - compute.httpHealthChecks.list
+  - compute.instanceGroups.list
   - compute.instances.list
   - compute.networkEndpointGroups.list
   - compute.projects.get

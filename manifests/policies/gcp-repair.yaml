@@ -28,6 +28,9 @@ includedPermissions:
   - compute.httpHealthChecks.delete
   - compute.httpHealthChecks.get
   - compute.httpHealthChecks.list
+  - compute.instanceGroups.delete
+  - compute.instanceGroups.get
+  - compute.instanceGroups.list
   - compute.instances.list
   - compute.networkEndpointGroups.delete
   - compute.networkEndpointGroups.get

@@ -21,7 +21,7 @@ use kube::{
     api::{DynamicObject, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-pub use reads::Node;
+pub use reads::{Node, list};
 pub use view::{Tracked, View};
 pub use watch::{load, load_objects, watch};
 
@@ -46,6 +46,25 @@ pub struct ClusterFlags {
     install_namespace: String,
 }
 
+impl ClusterFlags {
+    pub fn names_a_context(&self) -> bool {
+        self.context.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
+    /// These flags with a context for that server, if the kubeconfig still has one.
+    pub fn for_server(&self, server: &str) -> Option<Self> {
+        let config = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+        let is_there = |name: &String| {
+            let clusters = config.clusters.iter().filter(|cluster| cluster.name == *name);
+            let mut urls = clusters.filter_map(|cluster| cluster.cluster.as_ref()?.server.as_deref());
+            urls.any(|url| url.trim_end_matches('/') == server.trim_end_matches('/'))
+        };
+        let named =
+            config.contexts.iter().find(|it| it.context.as_ref().is_some_and(|it| is_there(&it.cluster)))?;
+        Some(Self { context: Some(named.name.clone()), ..self.clone() })
+    }
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     /// Every call through this one has a deadline.
@@ -53,6 +72,8 @@ pub struct Cluster {
     watch_client: Client,
     /// The UID of kube-system.
     pub uid: String,
+    /// The API server's URL.
+    pub server: String,
     pub install_namespace: String,
 }
 
@@ -73,6 +94,7 @@ impl Cluster {
             client,
             watch_client,
             uid: uid.context("kube-system has no UID")?,
+            server: server.to_string(),
             install_namespace: flags.install_namespace.clone(),
         })
     }

@@ -235,11 +235,11 @@ impl View {
 
     pub fn is_opted_out(&self, subject: &Subject) -> bool {
         subject.annotation(names::IGNORE) == Some("true")
-            || self
-                .namespaces
-                .read()
-                .get(&subject.reference.namespace)
-                .is_some_and(|settings| settings.opted_out)
+            || self.is_namespace_opted_out(&subject.reference.namespace)
+    }
+
+    pub fn is_namespace_opted_out(&self, name: &str) -> bool {
+        self.namespaces.read().get(name).is_some_and(|settings| settings.opted_out)
     }
 
     pub fn release_after(&self, namespace: &str) -> Option<Duration> {

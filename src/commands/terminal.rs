@@ -29,6 +29,14 @@ impl OutputFlags {
         }
         Ok(())
     }
+
+    /// A plan or progress, which must not get into the JSON.
+    pub fn narrate(&self, line: impl AsRef<str>) {
+        match self.output {
+            Format::Text => say(line),
+            Format::Json => drop(writeln!(std::io::stderr(), "{}", text::printable(line.as_ref()))),
+        }
+    }
 }
 
 /// Every line is escaped here, so no caller can let someone's text steer the terminal.
@@ -65,6 +73,14 @@ pub struct ConsentFlags {
 
 impl ConsentFlags {
     pub fn ask(&self, question: &str) -> Result<()> {
+        self.ask_or(question, "nothing was changed")
+    }
+
+    pub fn ask_midway(&self, question: &str) -> Result<()> {
+        self.ask_or(question, "stopped halfway")
+    }
+
+    fn ask_or(&self, question: &str, otherwise: &str) -> Result<()> {
         if self.yes {
             return Ok(());
         }
@@ -72,10 +88,10 @@ impl ConsentFlags {
         let mut answer = String::new();
         if std::io::stdin().lock().read_line(&mut answer)? == 0 && !std::io::stdin().is_terminal() {
             let _ = writeln!(std::io::stderr());
-            bail!(Usage("nothing was changed: there is nobody to ask, so pass --yes".into()));
+            bail!(Usage(format!("{otherwise}: there is nobody to ask, so pass --yes")));
         }
         if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-            bail!("nothing was changed");
+            bail!("{otherwise}");
         }
         Ok(())
     }

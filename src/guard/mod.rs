@@ -1,5 +1,6 @@
 //! The loop: one small task for each guarded object, which carries out what the plan says.
 
+mod audits;
 mod events;
 mod facts;
 pub mod preflight;
@@ -45,7 +46,9 @@ pub async fn lead(context: &Arc<Context>, election: &mut Election) {
         tokio::select! {
             () = election.keep() => {}
             () = supervise(context) => {}
+            () = audits::repeat(context) => {}
         }
+        context.metrics.set_audit(&[]);
         context.metrics.set_leader(false);
         info!("stepped down");
     }

@@ -24,7 +24,29 @@ pub struct ObjectRef {
     pub uid: String,
 }
 
+/// No name or tag in a cloud can be derived from it.
+const UNKNOWN_UID: &str = "?";
+
 impl ObjectRef {
+    /// An object of which a cloud tells `namespace/name` at most.
+    pub fn inferred(kind: Kind, path: Option<&str>) -> Self {
+        let (namespace, name) = path.and_then(|path| path.split_once('/')).unwrap_or_default();
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), uid: UNKNOWN_UID.into() }
+    }
+
+    /// A Service of which a cloud tells as much of the UID as its load balancer's name holds.
+    pub fn from_stem(stem: &str, path: Option<&str>) -> Self {
+        Self { uid: stem.get(1..).unwrap_or(UNKNOWN_UID).to_owned(), ..Self::inferred(Kind::Service, path) }
+    }
+
+    /// For a query that is about a whole cluster.
+    pub fn nobody() -> Self {
+        Self::inferred(Kind::Service, None)
+    }
+
+    pub fn has_uid(&self) -> bool {
+        self.uid != UNKNOWN_UID
+    }
     /// `namespace/name`, as controllers write it into tags.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)

@@ -40,6 +40,8 @@ pub struct Finding {
     pub used_by: Vec<ResourceId>,
     /// A reason never to delete it, which does not stop it from holding the object.
     pub obstacle: Option<String>,
+    /// A machine or address that it sends traffic to, which exists and is none of the cluster's Nodes.
+    pub serves: Option<String>,
     /// Whatever the provider needs to delete it.
     pub handle: Value,
 }
@@ -97,6 +99,7 @@ impl Finding {
             standing: Standing::Leftover,
             used_by: Vec::new(),
             obstacle: None,
+            serves: None,
             handle: Value::Null,
         }
     }
@@ -137,6 +140,10 @@ impl Answer {
             Self::Present(findings) => findings,
             Self::Absent | Self::Unknown(_) => &[],
         }
+    }
+
+    pub fn into_findings(self) -> Vec<Finding> {
+        if let Self::Present(findings) = self { findings } else { Vec::new() }
     }
 
     /// Whether the cloud confirmed that nothing is left over.

@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Query, Unknown, snapshot::Snapshots};
-use crate::{
-    cluster::Cluster,
-    kinds::{Kind, Subject},
-};
+use super::{Environment, Finding, Query, Unknown, snapshot::Snapshots};
+use crate::kinds::{Kind, Subject};
 
 pub struct Living {
-    cluster: Cluster,
+    environment: Environment,
     listings: Snapshots<Vec<Arc<Subject>>>,
 }
 
 impl Living {
-    pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone(), listings: Snapshots::default() }
+    pub fn new(environment: &Environment) -> Self {
+        Self { environment: environment.clone(), listings: Snapshots::default() }
     }
 
     /// Runs `find` against the object's neighbours. Listing the whole cluster is costly, so `find` sees all
@@ -45,8 +42,7 @@ impl Living {
     async fn list(&self) -> Result<Vec<Arc<Subject>>, Unknown> {
         let mut all = Vec::new();
         for kind in [Kind::Service, Kind::Ingress] {
-            let subjects = self.cluster.subjects(kind).await;
-            let subjects = subjects.map_err(|error| Unknown::because("cannot read the cluster", &*error))?;
+            let subjects = self.environment.subjects(kind).await?;
             all.extend(subjects.into_iter().filter(Subject::asks_for_load_balancer).map(Arc::new));
         }
         Ok(all)

@@ -8,6 +8,7 @@ mod aws;
 mod azure;
 mod baidu;
 mod broker;
+mod census;
 mod gcp;
 mod http;
 mod instances;
@@ -20,6 +21,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use answer::{Answer, Finding, Proof, ResourceId, Standing, Unknown};
 use async_trait::async_trait;
+pub use census::{Census, Cloud, Lead, Tie};
 #[cfg(test)]
 pub use instances::PACE as INSTANCE_PACE;
 use jiff::Timestamp;
@@ -29,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{Cluster, Node},
+    context::NODE_SAMPLE,
     footprint::Record,
     kinds::{Kind, ObjectRef, Subject, ingress::IngressClasses},
     metrics::Metrics,
@@ -47,6 +50,11 @@ pub trait Provider: Send + Sync {
 
     /// Set if the provider is in use wherever this kind's API is served, whatever the Nodes are.
     fn optional_kind(&self) -> Option<Kind> {
+        None
+    }
+
+    /// Set if the provider can tell of a whole cluster. A broker knows only single instances.
+    fn cloud(&self) -> Option<&dyn Cloud> {
         None
     }
 
@@ -92,10 +100,34 @@ pub trait Provider: Send + Sync {
 /// What every provider is built from.
 #[derive(Clone)]
 pub struct Environment {
-    pub cluster: Cluster,
+    /// Unset if the cluster no longer exists.
+    pub cluster: Option<Cluster>,
     pub cluster_name: Option<String>,
+    /// This process holds objects, and so needs the rights to withdraw them.
+    pub is_guard: bool,
     pub timeout: Duration,
     pub metrics: Arc<Metrics>,
+}
+
+impl Environment {
+    fn living_cluster(&self) -> Result<&Cluster, Unknown> {
+        self.cluster.as_ref().ok_or_else(|| Unknown::new("the cluster no longer exists"))
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.nodes().await.map_err(|error| Unknown::because("cannot list Nodes", &*error))
+    }
+
+    async fn some_nodes(&self) -> Result<Vec<Node>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.some_nodes(NODE_SAMPLE).await.map_err(|error| Unknown::because("cannot list Nodes", &*error))
+    }
+
+    async fn subjects(&self, kind: Kind) -> Result<Vec<Subject>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.subjects(kind).await.map_err(|error| Unknown::because("cannot read the cluster", &*error))
+    }
 }
 
 /// An edit after which the provider no longer claims the object.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu, broker, gcp, sap};
+use super::{Cloud, Environment, Identity, Provider, Scope, Unknown, aws, azure, baidu, broker, gcp, sap};
 use crate::{
     footprint::Home,
     kinds::{Kind, Subject, ingress::IngressClasses},
@@ -41,6 +41,17 @@ pub struct ProviderFlags {
     #[command(flatten)]
     #[serde(flatten)]
     sap: sap::Flags,
+}
+
+impl ProviderFlags {
+    /// The providers that have a flag set.
+    pub fn mentioned(&self) -> Vec<String> {
+        let flags = serde_json::to_value(self).unwrap_or_default();
+        let set =
+            Vec::from_iter(flags.as_object().into_iter().flatten().filter(|(_, value)| value.is_string()));
+        let is_mentioned = |name: &&str| set.iter().any(|(key, _)| key.starts_with(name));
+        NAMES.into_iter().filter(is_mentioned).map(str::to_owned).collect()
+    }
 }
 
 fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provider>> {
@@ -91,6 +102,12 @@ impl Providers {
 
     pub fn named(&self, name: &str) -> Option<&dyn Provider> {
         self.slot(name).map(|slot| &*slot.provider)
+    }
+
+    pub fn cloud(&self, name: &str) -> Result<&dyn Cloud, Unknown> {
+        self.named(name)
+            .and_then(Provider::cloud)
+            .ok_or_else(|| Unknown::new(format!("{name} is not a cloud")))
     }
 
     fn slot(&self, name: &str) -> Option<&Slot> {

@@ -31,8 +31,8 @@ _REGION_TWINS = (
 
 
 class GcpCluster:
-    def __init__(self, compute: Compute, kube: Kube, folder: Path) -> None:
-        self.compute, self.cluster = compute, Cluster(compute)
+    def __init__(self, compute: Compute, kube: Kube, folder: Path, name: str = "c1") -> None:
+        self.compute, self.cluster = compute, Cluster(compute, name)
         self._kube, self._folder = kube, folder
         self._service_controller: Process | None = None
         self._ingress_controller: IngressGce | None = None

@@ -9,8 +9,8 @@ use super::{
     wire,
 };
 use crate::{
-    cluster::{Cluster, Node},
-    provider::Unknown,
+    cluster::Node,
+    provider::{Environment, Unknown},
 };
 
 pub struct Backend {
@@ -59,8 +59,8 @@ fn ranges<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<IpNet> {
 }
 
 impl Surroundings {
-    pub async fn read(api: Api<'_>, cluster: &Cluster, vpc: &str) -> Result<Self, Unknown> {
-        let nodes = cluster.nodes().await.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    pub async fn read(api: Api<'_>, environment: &Environment, vpc: &str) -> Result<Self, Unknown> {
+        let nodes = environment.nodes().await?;
         let call = Call::new(Service::Ec2, "DescribeNetworkInterfaces").with_filter("vpc-id", [vpc]);
         // Auto Mode's interfaces are hidden by default.
         let call = call.with("IncludeManagedResources", "true");

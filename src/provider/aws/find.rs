@@ -174,7 +174,7 @@ fn security_group(
     Some(finish(anchored(finding, balancers), tags))
 }
 
-fn balancers_with<'a>(
+pub fn balancers_with<'a>(
     group: &'a wire::SecurityGroup,
     inventory: &'a Inventory,
 ) -> impl Iterator<Item = ResourceId> + 'a {

@@ -16,15 +16,14 @@ use super::{
 };
 use crate::{
     clock::{self, TimeMath},
-    cluster::Cluster,
-    provider::{Finding, Proof, ResourceId, Scope, Unknown, snapshot::Snapshots},
+    provider::{Environment, Finding, Proof, ResourceId, Scope, Unknown, snapshot::Snapshots},
 };
 
 /// Longer than any caller would accept details for.
 const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 pub struct Inspector {
-    cluster: Cluster,
+    environment: Environment,
     details: Mutex<HashMap<ResourceId, (Timestamp, Arc<Details>)>>,
     surroundings: Snapshots<Surroundings>,
 }
@@ -46,8 +45,12 @@ pub struct Inspection<'a> {
 }
 
 impl Inspector {
-    pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone(), details: Mutex::default(), surroundings: Snapshots::default() }
+    pub fn new(environment: &Environment) -> Self {
+        Self {
+            environment: environment.clone(),
+            details: Mutex::default(),
+            surroundings: Snapshots::default(),
+        }
     }
 
     pub async fn inspect(
@@ -59,7 +62,7 @@ impl Inspector {
         if !findings.iter().any(Finding::is_leftover) {
             return Ok(());
         }
-        let read = Surroundings::read(api, &self.cluster, scope.require("vpc")?);
+        let read = Surroundings::read(api, &self.environment, scope.require("vpc")?);
         let surroundings = self.surroundings.get(scope, since, read).await?.value;
         let (mut backends_of, mut needed_rules) = (HashMap::new(), Vec::new());
         for finding in findings.iter_mut().filter(|finding| finding.is_leftover()) {
@@ -195,6 +198,7 @@ fn judge_backends(finding: &mut Finding, backends: &[Backend], surroundings: &Su
     let first = |whose| backends.iter().find(|backend| surroundings.whose(backend) == whose);
     if let Some(Backend { id, .. }) = first(Whose::Foreign).or(first(Whose::Unclear)) {
         let reason = format!("it sends traffic to {id}, which is not known to be in this cluster");
+        finding.serves = Some(id.clone());
         // With nothing but its name pointing here, it is a namesake in another cluster of the same name.
         let only_foreign = first(Whose::Foreign).is_some() && first(Whose::Ours).is_none();
         if only_foreign && finding.proof == Proof::Name && !published {

@@ -16,7 +16,7 @@ use crate::{
     provider::{ResourceId, Unknown},
 };
 
-const TAG_BATCH: usize = 20;
+pub const TAG_BATCH: usize = 20;
 /// Owner tags do not change, and they are read again before any delete.
 const TAG_AGE: Duration = Duration::from_secs(1200);
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod backends;
+mod census;
 mod claim;
 mod delete;
 mod find;
@@ -21,8 +22,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, registry::ParametersKind,
-    snapshot::Snapshots,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown,
+    registry::ParametersKind, snapshot::Snapshots,
 };
 use crate::{
     cluster::Node,
@@ -88,7 +89,7 @@ impl Aws {
             session: session::Session::new(environment),
             inventories: Snapshots::default(),
             tags: inventory::TagCache::default(),
-            inspector: inspect::Inspector::new(&environment.cluster),
+            inspector: inspect::Inspector::new(environment),
         }
     }
 }
@@ -134,6 +135,10 @@ impl Provider for Aws {
             poll: Duration::from_secs(10),
             max_backoff: Duration::from_secs(30),
         }
+    }
+
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
     }
 
     fn handles(&self, kind: Kind) -> bool {

@@ -30,7 +30,7 @@ const STACK_TAGS: [StackTags; 2] = [
     StackTags { controller: AUTO_MODE, cluster_keys: &["eks:eks-cluster-name"], domain: "eks.amazonaws.com" },
 ];
 
-const SERVICE_NAME_TAG: &str = "kubernetes.io/service-name";
+pub const SERVICE_NAME_TAG: &str = "kubernetes.io/service-name";
 
 pub struct Owner<'a> {
     flags: &'a Flags,
@@ -78,6 +78,14 @@ impl<'a> Owner<'a> {
     pub fn has_cluster_tag(&self, tags: &Tags) -> bool {
         tags.get(&format!("kubernetes.io/cluster/{}", self.cluster)) == Some("owned")
             || tags.get("KubernetesCluster") == Some(self.cluster)
+    }
+
+    /// Whether the Load Balancer Controller or Auto Mode tagged it for this cluster.
+    pub fn has_stack_cluster_tag(&self, tags: &Tags) -> bool {
+        STACK_TAGS
+            .iter()
+            .flat_map(|family| family.cluster_keys)
+            .any(|key| tags.get(key) == Some(self.cluster))
     }
 
     /// The names that either controller gives the security group of this Service's NLB.

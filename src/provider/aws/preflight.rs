@@ -13,14 +13,12 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    context::NODE_SAMPLE,
     provider::{Scope, Unknown},
     settings,
 };
 
 pub async fn run(aws: &Aws, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
-    let nodes = aws.environment.cluster.some_nodes(NODE_SAMPLE).await;
-    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let nodes = aws.environment.some_nodes().await?;
     let pinned = |key| pinned.and_then(|scope| scope.get(key));
     let region = region(&nodes, pinned("region")).await?;
     let api = aws.session.api(&region);
@@ -103,7 +101,7 @@ async fn instances(api: Api<'_>, nodes: &[Node], account: &str) -> Result<Vec<wi
     Ok(instances)
 }
 
-fn cluster_names(tags: &wire::Tags) -> impl Iterator<Item = &str> {
+pub fn cluster_names(tags: &wire::Tags) -> impl Iterator<Item = &str> {
     let keys = ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
     let in_values = keys.into_iter().filter_map(|key| tags.get(key));
     tags.0.keys().filter_map(|key| key.strip_prefix("kubernetes.io/cluster/")).chain(in_values)

@@ -80,7 +80,7 @@ pub fn add_findings(found: &mut Vec<Finding>, inventory: &Inventory, owner: &Own
 }
 
 /// Rules in other groups that name the object's security group, and so keep it from being deleted.
-fn rules_from(own_group: &mut Finding, inventory: &Inventory) -> Vec<Finding> {
+pub fn rules_from(own_group: &mut Finding, inventory: &Inventory) -> Vec<Finding> {
     let id = own_group.resource.id.clone();
     let is_classics = (inventory.security_groups.iter())
         .any(|group| group.group_id == id && group.group_name.starts_with("k8s-elb-"));
@@ -165,4 +165,24 @@ fn mtu_rule(rule: Rule, name: &str, owner: &Owner) -> Option<Finding> {
         finding.spare("other load balancers need it");
     }
     Some(finding)
+}
+
+/// The NLBs that the group has rules for, by name.
+pub fn nlb_names(group: &wire::SecurityGroup) -> impl Iterator<Item = &str> {
+    ingress_rules(group).filter_map(|rule| {
+        [CLIENT, HEALTH].into_iter().find_map(|prefix| rule.source.description.strip_prefix(prefix))
+    })
+}
+
+/// Each stays for as long as a client rule with its range does.
+pub fn mtu_rules(group: &wire::SecurityGroup) -> impl Iterator<Item = Finding> {
+    ingress_rules(group).filter(|rule| rule.source.description == MTU).map(|rule| {
+        let clients = ingress_rules(group).filter(|other| {
+            other.source.id == rule.source.id && other.source.description.starts_with(CLIENT)
+        });
+        Finding {
+            used_by: clients.map(|client| client.finding(Proof::Uid, "").resource).collect(),
+            ..rule.finding(Proof::Name, "added for NLBs, in a security group that is this cluster's alone")
+        }
+    })
 }

@@ -210,6 +210,8 @@ pub struct SecurityGroup {
     pub group_id: String,
     pub group_name: String,
     #[serde(default)]
+    pub group_description: String,
+    #[serde(default)]
     pub tag_set: Tags,
     #[serde(default)]
     pub ip_permissions: List<Permission>,
@@ -245,9 +247,18 @@ pub struct Reservation {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
+    #[serde(default)]
+    pub instance_id: String,
+    #[serde(default)]
+    pub instance_state: InstanceState,
     pub vpc_id: Option<String>,
     #[serde(default)]
     pub tag_set: Tags,
+}
+
+#[derive(Default, Deserialize)]
+pub struct InstanceState {
+    pub name: String,
 }
 
 #[derive(Deserialize)]

@@ -12,11 +12,12 @@ use super::{
 use crate::provider::{Finding, Proof, ResourceId};
 
 pub const PUBLIC_IP: &str = "public-ip";
+pub const SERVICE_TAGS: &[&str] = &["k8s-azure-service", "service"];
 
 pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Finding> {
     let (resource, name, path) = (ResourceId::new(PUBLIC_IP, &ip.id()), ip.name(), owner.object.path());
     let group = group_of(&resource.id).unwrap_or_default().to_owned();
-    let tag = ip.tag(&["k8s-azure-service", "service"]).unwrap_or_default();
+    let tag = ip.tag(SERVICE_TAGS).unwrap_or_default();
     let services: Vec<_> = tag.split(',').map(str::trim).filter(|service| !service.is_empty()).collect();
     let user = ip.link("ipConfiguration").or_else(|| ip.link("natGateway"));
     let frontend = frontends.iter().find(|frontend| Some(&frontend.resource.id) == user.as_ref());

@@ -4,7 +4,10 @@ use reqwest::{Method, Request, Url, header};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{credentials::Session, resource::Resource};
+use super::{
+    credentials::Session,
+    resource::{Resource, SCALE_SETS, namespace_of},
+};
 use crate::provider::{
     Environment, Unknown,
     http::{CloudClient, Page, all_pages},
@@ -12,6 +15,7 @@ use crate::provider::{
 
 /// A write sends back what a read gave, so a version that is too old would drop newer properties.
 const API_VERSION: &str = "2025-05-01";
+const COMPUTE_API_VERSION: &str = "2024-11-01";
 
 pub struct Api {
     environment: Environment,
@@ -62,7 +66,9 @@ impl Api {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.clear().extend(path.split('/').skip(1));
         }
-        url.query_pairs_mut().clear().append_pair("api-version", API_VERSION);
+        let version =
+            if path.split('/').nth(7) == Some(SCALE_SETS) { COMPUTE_API_VERSION } else { API_VERSION };
+        url.query_pairs_mut().clear().append_pair("api-version", version);
         Ok(url)
     }
 
@@ -168,5 +174,5 @@ pub fn action(method: &Method, path: &str) -> String {
         _ => "write",
     };
     let segment = |index| path.split('/').nth(index).unwrap_or_default();
-    format!("Microsoft.Network/{}/{verb} in {}", segment(7), segment(4))
+    format!("{}/{}/{verb} in {}", namespace_of(segment(7)), segment(7), segment(4))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::provider::Unknown;
+use crate::{provider::Unknown, text};
 
 const FILE_VARIABLE: &str = "AZURE_CREDENTIAL_FILE";
 
@@ -27,8 +27,7 @@ impl Config {
 
     /// Errors never quote the file, which may hold a secret.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode(bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &text::decode(bytes);
         let entries: BTreeMap<String, Value> = serde_json::from_str(text).or_else(|json| {
             serde_saphyr::from_str(text).map_err(|yaml| {
                 let line = match yaml.location() {
@@ -58,16 +57,6 @@ impl Config {
     pub fn setting(&self, variable_name: &str, key: &str) -> Option<String> {
         variable(variable_name).or_else(|| self.get(key).map(str::to_owned))
     }
-}
-
-/// Windows PowerShell writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! Removes a resource, or a Service's parts of one, from exactly the version that was judged.
 
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -34,18 +37,38 @@ impl Removal {
     }
 }
 
-pub async fn delete(api: &Api, finding: &Finding) -> Result<(), Unknown> {
+fn removal(finding: &Finding) -> Result<Removal, Unknown> {
     let removal = Removal::deserialize(&finding.handle).ok().filter(|removal| !removal.etag.is_empty());
-    let Removal { id, etag, change } =
-        removal.ok_or_else(|| Unknown::new(format!("cannot delete {}: it has no ETag", finding.resource)))?;
-    let Some(resource) = api.resource(&id).await? else { return Ok(()) };
+    removal.ok_or_else(|| Unknown::new(format!("cannot delete {}: it has no ETag", finding.resource)))
+}
+
+pub async fn delete(api: &Api, finding: &Finding) -> Result<(), Unknown> {
+    let Removal { id, etag, change } = removal(finding)?;
+    write(api, &id, &etag, &[&change]).await
+}
+
+/// One write for each parent, since the first would outdate the version that the others were judged on.
+pub async fn delete_all(api: &Api, findings: &[&Finding]) -> Vec<Result<(), Unknown>> {
+    let removals = Vec::from_iter(findings.iter().map(|finding| removal(finding)));
+    let mut parents = BTreeMap::<_, Vec<_>>::new();
+    for Removal { id, etag, change } in removals.iter().flatten() {
+        parents.entry((id, etag)).or_default().push(change);
+    }
+    let outcomes = join_all(parents.iter().map(|((id, etag), changes)| write(api, id, etag, changes))).await;
+    let outcomes = BTreeMap::from_iter(parents.keys().copied().zip(outcomes));
+    let outcome = |removal: &Removal| outcomes.get(&(&removal.id, &removal.etag)).cloned().unwrap_or(Ok(()));
+    removals.iter().map(|removal| removal.as_ref().map_err(Clone::clone).and_then(outcome)).collect()
+}
+
+async fn write(api: &Api, id: &str, etag: &str, changes: &[&Change]) -> Result<(), Unknown> {
+    let Some(resource) = api.resource(id).await? else { return Ok(()) };
     let name = resource.name();
     let changed = || Unknown::new(format!("{name} changed meanwhile; deciding again"));
     // A write would cancel the one in progress.
     if resource["etag"] != *etag || !matches!(resource.text("provisioningState"), "Succeeded" | "Failed") {
         return Err(changed());
     }
-    api.write(&id, &etag, apply(resource, &change).as_ref()).await.map_err(|Failure { code, unknown }| match &*code {
+    api.write(id, etag, apply_all(resource, changes).as_ref()).await.map_err(|Failure { code, unknown }| match &*code {
         "PreconditionFailed" => changed(),
         "DenyAssignmentAuthorizationFailed" => Unknown::new(format!(
             "the resource group of {name} is locked down; lift that (`az aks update --nrg-lockdown-restriction-level \
@@ -53,6 +76,17 @@ pub async fn delete(api: &Api, finding: &Finding) -> Result<(), Unknown> {
         )),
         "ScopeLocked" => Unknown::new(format!("a management lock covers {name}; remove the lock, then repair")),
         _ => unknown,
+    })
+}
+
+/// The last frontend is put off: each was judged as one of several, and that one takes the load balancer along.
+pub fn apply_all(resource: Value, changes: &[&Change]) -> Option<Value> {
+    changes.iter().try_fold(resource, |resource, change| {
+        let is_last = match (change, resource.list(balancers::FRONTENDS)) {
+            (Change::Children(ids), [last]) => ids.contains(&last.id()),
+            _ => false,
+        };
+        if is_last { Some(resource) } else { apply(resource, change) }
     })
 }
 

@@ -3,6 +3,7 @@
 mod addresses;
 mod api;
 mod balancers;
+mod census;
 mod claim;
 mod config;
 mod credentials;
@@ -10,6 +11,7 @@ mod delete;
 mod find;
 mod gateway;
 mod inventory;
+mod machines;
 mod owner;
 mod preflight;
 mod resource;
@@ -23,7 +25,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal,
+    living::Living,
 };
 use crate::{
     cluster::Node,
@@ -78,7 +81,7 @@ impl Azure {
             environment: environment.clone(),
             api: api::Api::new(environment),
             listings: inventory::Listings::default(),
-            living: Living::new(&environment.cluster),
+            living: Living::new(environment),
         }
     }
 }
@@ -126,6 +129,10 @@ impl Provider for Azure {
             poll: Duration::from_secs(10),
             max_backoff: Duration::from_secs(30),
         }
+    }
+
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
     }
 
     fn handles(&self, kind: Kind) -> bool {

@@ -11,6 +11,7 @@ use crate::{
     provider::ResourceId,
 };
 
+pub const CLUSTER_TAGS: &[&str] = &["k8s-azure-cluster-name", "kubernetes-cluster-name"];
 pub const NAMED_AFTER_UID: &str = "named after the object's UID";
 
 pub struct Owner<'a> {
@@ -47,7 +48,7 @@ impl<'a> Owner<'a> {
 
     /// `None` if the resource has no cluster tag.
     pub fn is_of_cluster(&self, resource: &Value) -> Option<bool> {
-        let cluster = resource.tag(&["k8s-azure-cluster-name", "kubernetes-cluster-name"]);
+        let cluster = resource.tag(CLUSTER_TAGS);
         cluster.filter(|name| !name.is_empty()).map(|name| name.eq_ignore_ascii_case(self.place.cluster))
     }
 

@@ -8,7 +8,6 @@ use reqwest::Method;
 use super::{Azure, Place, api, config::Config, inventory, resource};
 use crate::{
     cluster::Node,
-    context::NODE_SAMPLE,
     provider::{Scope, Unknown},
     settings,
 };
@@ -18,8 +17,7 @@ const OTHER_GROUPS: [&str; 3] =
 const OTHER_KEYS: [&str; 2] = ["securityGroupName", "preConfiguredBackendPoolLoadBalancerTypes"];
 
 pub async fn run(azure: &Azure, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
-    let nodes = azure.environment.cluster.some_nodes(NODE_SAMPLE).await;
-    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let nodes = azure.environment.some_nodes().await?;
     let told = Told {
         group: azure.flags.azure_resource_group.as_deref(),
         cluster: azure.environment.cluster_name.as_deref(),

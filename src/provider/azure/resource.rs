@@ -9,6 +9,9 @@ pub const PUBLIC_IPS: &str = "publicIPAddresses";
 pub const PRIVATE_LINKS: &str = "privateLinkServices";
 pub const SECURITY_GROUPS: &str = "networkSecurityGroups";
 
+pub const INTERFACES: &str = "networkInterfaces";
+pub const SCALE_SETS: &str = "virtualMachineScaleSets";
+
 pub trait Resource {
     /// In lower case, as is `name`.
     fn id(&self) -> String;
@@ -66,5 +69,9 @@ pub fn is_group_name(name: &str) -> bool {
 }
 
 pub fn listing_path(subscription: &str, group: &str, kind: &str) -> String {
-    format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Network/{kind}")
+    format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/{}/{kind}", namespace_of(kind))
+}
+
+pub fn namespace_of(kind: &str) -> &'static str {
+    if kind == SCALE_SETS { "Microsoft.Compute" } else { "Microsoft.Network" }
 }

@@ -48,12 +48,7 @@ impl Inspector {
             findings.iter_mut().filter(|finding| finding.is_leftover() && finding.resource.kind == BALANCER)
         {
             let nodes = async {
-                let nodes = baidu
-                    .environment
-                    .cluster
-                    .nodes()
-                    .await
-                    .map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+                let nodes = baidu.environment.nodes().await?;
                 Ok(nodes.iter().filter_map(instance_id).map(str::to_owned).collect())
             };
             let nodes = self.nodes.get(&Scope::default(), since, nodes).await?.value;
@@ -61,6 +56,7 @@ impl Inspector {
             if let Some(id) =
                 &*self.strangers.get(&key, since, stranger(&baidu.api, region, finding, &nodes)).await?.value
             {
+                finding.serves = Some(id.clone());
                 finding.obstruct(format!("it sends traffic to {id}, which is not a Node of this cluster"));
             }
         }

@@ -2,6 +2,7 @@
 
 mod api;
 mod backends;
+mod census;
 mod claim;
 mod delete;
 mod find;
@@ -17,8 +18,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
-    snapshot::Snapshots,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal,
+    living::Living,
+    snapshot::{Snapshot, Snapshots},
 };
 use crate::{
     cluster::Node,
@@ -43,9 +45,18 @@ impl Baidu {
             api: api::Api::new(environment),
             account: preflight::AccountCheck::default(),
             inventories: Snapshots::default(),
-            living: Living::new(&environment.cluster),
+            living: Living::new(environment),
             backends: backends::Inspector::default(),
         }
+    }
+
+    async fn inventory(&self, query: &Query<'_>) -> Result<Snapshot<inventory::Inventory>, Unknown> {
+        let region = query.scope.require("region")?;
+        let listing = async {
+            self.account.check(self, region).await?;
+            inventory::list(&self.api, region).await
+        };
+        self.inventories.get(query.scope, query.not_before, listing).await
     }
 }
 
@@ -62,6 +73,10 @@ impl Provider for Baidu {
             poll: Duration::from_secs(10),
             max_backoff: Duration::from_secs(30),
         }
+    }
+
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
     }
 
     fn handles(&self, kind: Kind) -> bool {
@@ -102,11 +117,7 @@ impl Provider for Baidu {
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
         let (region, cluster) = (query.scope.require("region")?, query.scope.require("cluster")?);
-        let listing = async {
-            self.account.check(self, region).await?;
-            inventory::list(&self.api, region).await
-        };
-        let snapshot = self.inventories.get(query.scope, query.not_before, listing).await?;
+        let snapshot = self.inventory(query).await?;
         let find = |others: &[_]| {
             find::findings(
                 &snapshot.value,

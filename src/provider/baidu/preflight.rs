@@ -13,8 +13,7 @@ use super::{
     backends::{instance_exists, instance_id},
 };
 use crate::{
-    cluster::{Cluster, Node},
-    context::NODE_SAMPLE,
+    cluster::Cluster,
     provider::{Scope, Unknown},
 };
 
@@ -25,7 +24,7 @@ pub async fn run(baidu: &Baidu, pinned: Option<&Scope>) -> Result<Scope, Unknown
     let pinned = |key| pinned.and_then(|scope| scope.get(key));
     let cluster = (baidu.environment.cluster_name.as_deref().or(pinned("cluster")))
         .ok_or_else(|| Unknown::new("set --cluster-name to the CCE cluster id"))?;
-    let of_nodes = nodes(baidu).await?.into_iter().find_map(|node| node.region);
+    let of_nodes = baidu.environment.some_nodes().await?.into_iter().find_map(|node| node.region);
     let region = api::variable("BAIDUCLOUD_REGION").or(of_nodes).or(pinned("region").map(str::to_owned));
     let region = match region.as_deref() {
         None => return Err(Unknown::new("no region; set BAIDUCLOUD_REGION")),
@@ -36,13 +35,10 @@ pub async fn run(baidu: &Baidu, pinned: Option<&Scope>) -> Result<Scope, Unknown
     };
     check_permissions(baidu, region).await?;
     baidu.account.check(baidu, region).await?;
-    check_may_withdraw(&baidu.environment.cluster).await?;
+    if baidu.environment.is_guard {
+        check_may_withdraw(baidu.environment.living_cluster()?).await?;
+    }
     Ok(Scope::new([("region", region), ("cluster", cluster)]))
-}
-
-async fn nodes(baidu: &Baidu) -> Result<Vec<Node>, Unknown> {
-    let nodes = baidu.environment.cluster.some_nodes(NODE_SAMPLE).await;
-    nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))
 }
 
 /// Another account's listings would be empty without error. Credentials last as long as the process, so
@@ -53,11 +49,22 @@ pub struct AccountCheck {
 }
 
 impl AccountCheck {
+    /// For a cluster that is gone, only a resource that names it can vouch for the account.
+    pub fn check_by_census(&self, region: &str, names_cluster: bool) -> Result<(), Unknown> {
+        let mut passed_in = self.passed_in.lock();
+        if names_cluster {
+            *passed_in = Some(region.to_owned());
+        }
+        let doubt =
+            || Unknown::new("nothing names the cluster, which is also what another account would show");
+        (passed_in.as_deref() == Some(region)).then_some(()).ok_or_else(doubt)
+    }
+
     pub async fn check(&self, baidu: &Baidu, region: &str) -> Result<(), Unknown> {
-        if self.passed_in.lock().as_deref() == Some(region) {
+        if baidu.environment.cluster.is_none() || self.passed_in.lock().as_deref() == Some(region) {
             return Ok(());
         }
-        let nodes = nodes(baidu).await?;
+        let nodes = baidu.environment.some_nodes().await?;
         let ids: Vec<_> = nodes.iter().filter_map(instance_id).take(NODES_TO_TRY).collect();
         for id in ids {
             if instance_exists(&baidu.api, region, id).await.map_err(|failure| failure.unknown)? {

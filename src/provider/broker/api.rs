@@ -49,7 +49,7 @@ impl<'a> Api<'a> {
         }
         let mut authorization = None;
         if let Some(path) = location.get("secret") {
-            let fresh = secrets::read(&broker.environment.cluster, path).await?.found(path);
+            let fresh = secrets::read(broker.environment.living_cluster()?, path).await?.found(path);
             let secret = broker.memory.or_kept(path, url.as_str(), fresh)?;
             authorization = Some(endpoint::authorization(&if location.get("scheme") == Some("basic") {
                 let pair = format!("{}:{}", secret.require("username")?, secret.require("password")?);

@@ -190,7 +190,7 @@ async fn inspect(
         finding.obstruct("Service Catalog never provisioned it for this object, so it may be someone else's");
     }
     if query.inspect_since.is_some() {
-        let cluster = &broker.environment.cluster;
+        let cluster = broker.environment.living_cluster()?;
         instances::obstruct_if_shared(cluster, query, finding).await?;
         if let Some(binding) = locate::binding(cluster, query).await? {
             finding.obstruct(format!("ServiceBinding {binding} still refers to it"));

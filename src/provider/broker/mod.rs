@@ -52,7 +52,7 @@ impl Broker {
 
     /// The loop must learn what a command was told, since some brokers say it only once.
     async fn note(&self, query: &Query<'_>, deprovision: Deprovision) -> Result<(), Unknown> {
-        let cluster = &self.environment.cluster;
+        let cluster = self.environment.living_cluster()?;
         let noted = cluster.amend_footprint(&query.object.uid, |record| {
             record.deprovision = Some(deprovision.clone());
         });
@@ -104,13 +104,13 @@ impl Provider for Broker {
 
     async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
         if pinned.is_none() {
-            locate::check_rights(&self.environment.cluster).await?;
+            locate::check_rights(self.environment.living_cluster()?).await?;
         }
         Ok(Scope::new([("api", instance::CATALOG.group)]))
     }
 
     async fn locate(&self, query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
-        locate::locate(&self.environment.cluster, query).await
+        locate::locate(self.environment.living_cluster()?, query).await
     }
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {

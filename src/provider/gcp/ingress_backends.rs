@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Its backend serves the whole cluster.
-const DEFAULT_BACKEND: &str = "kube-system/default-http-backend";
+pub const DEFAULT_BACKEND: &str = "kube-system/default-http-backend";
 const NAMED: &str = "named after this cluster, for a Service port of the Ingress";
 
 pub fn findings(

@@ -109,6 +109,10 @@ impl Inventory {
         self.resources.get(path)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.values()
+    }
+
     /// The resources whose path starts with the prefix.
     pub fn under(&self, prefix: String) -> impl Iterator<Item = &Resource> {
         let from = self.resources.range(prefix.clone()..);

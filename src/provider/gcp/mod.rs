@@ -1,12 +1,14 @@
 //! Google Cloud: the cloud controller manager, and ingress-gce's L4 and L7 controllers.
 
 mod api;
+mod census;
 mod claim;
 mod credentials;
 mod delete;
 mod ingress_backends;
 mod ingress_frontends;
 mod inventory;
+mod leads;
 mod names;
 mod preflight;
 mod resource;
@@ -22,8 +24,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
-    snapshot::Snapshots,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal,
+    living::Living, snapshot::Snapshots,
 };
 use crate::{
     cluster::Node,
@@ -76,7 +78,7 @@ impl Gcp {
             environment: environment.clone(),
             api: api::Api::new(environment),
             inventories: Snapshots::default(),
-            living: Living::new(&environment.cluster),
+            living: Living::new(environment),
             strangers: Snapshots::default(),
         }
     }
@@ -149,6 +151,10 @@ impl Provider for Gcp {
         }
     }
 
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
+    }
+
     fn handles(&self, kind: Kind) -> bool {
         matches!(kind, Kind::Service | Kind::Ingress)
     }
@@ -192,7 +198,7 @@ impl Provider for Gcp {
         if let Some(since) = query.inspect_since
             && findings.iter().any(strangers::is_serving_pool)
         {
-            let listing = strangers::list(&self.api, place, &self.environment.cluster);
+            let listing = strangers::list(&self.api, place, &self.environment);
             self.strangers.get(query.scope, since, listing).await?.value.protect(inventory, &mut findings);
         }
         Ok(Found { started_at: snapshot.started_at, findings })

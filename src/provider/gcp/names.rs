@@ -183,3 +183,41 @@ pub fn is_instance_group(place: Place, name: &str) -> bool {
 pub fn is_neg(place: Place, name: &str) -> bool {
     is_port_backend(place, name) || name.starts_with(&format!("k8s2-{}-", cluster_hash(place)))
 }
+
+/// Whether the name holds the whole of one of this cluster's ids, where a controller puts it.
+pub fn has_cluster_id(place: Place, name: &str) -> bool {
+    let hash = cluster_hash(place);
+    match Vec::from_iter(name.splitn(4, '-'))[..] {
+        ["k8s2", first, second, _] => first == hash || second == hash && first.len() <= 3,
+        ["k8s", ..] => {
+            let suffix = name.rsplit_once("--").map(|(_, id)| id);
+            suffix.is_some_and(|id| id == place.cluster_uid || id == place.provider_uid)
+                || name.strip_prefix(&format!("k8s-{}-", place.provider_uid)).is_some_and(is_shared_suffix)
+        }
+        _ => false,
+    }
+}
+
+/// What follows the cluster's id in the names of the cloud controller manager's shared resources.
+fn is_shared_suffix(rest: &str) -> bool {
+    matches!(rest, "node" | "node-hc" | "node-http-hc")
+        || ["tcp", "udp"].iter().any(|protocol| rest.starts_with(&format!("internal-{protocol}-nmv1-")))
+}
+
+/// Set for a name that serves all of this cluster's load balancers: that of a firewall's health check, or its own.
+pub fn shared_name(place: Place, name: &str) -> Option<String> {
+    let (start, l4) =
+        (format!("k8s-{}-", place.provider_uid), format!("k8s2-{}-l4-shared-hc", cluster_hash(place)));
+    match name.strip_prefix(&start).filter(|rest| is_shared_suffix(rest)) {
+        Some(rest) if rest.starts_with("node") => Some(format!("{start}node")),
+        Some(_) => Some(name.to_owned()),
+        None => {
+            name.strip_prefix(&l4).is_some_and(|rest| matches!(rest, "" | "-fw" | "-fw-ipv6")).then_some(l4)
+        }
+    }
+}
+
+/// Eight characters of a generated id tell clusters apart. Those of one that a person chose may not.
+pub fn has_generated_id(place: Place) -> bool {
+    is_hex(place.cluster_uid, 16)
+}

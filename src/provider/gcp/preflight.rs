@@ -8,22 +8,22 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::{
     Gcp, Place,
     api::{Api, Failure},
-    inventory, project_id,
-    resource::INSTANCES,
+    inventory, names, project_id,
+    resource::{INSTANCES, NEGS},
     strangers,
 };
 use crate::{
     cluster::{Cluster, Node, unless_missing},
-    context::NODE_SAMPLE,
     provider::{Scope, Unknown},
 };
 
+/// Stands for the UID of a kube-system that is gone.
+pub const LOST_UID: &str = "unknown";
 const ID_MAP: &str = "the ConfigMap kube-system/ingress-uid";
 
 pub async fn run(gcp: &Gcp, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
     let Gcp { flags, api, environment, .. } = gcp;
-    let nodes = environment.cluster.some_nodes(NODE_SAMPLE).await;
-    let nodes = nodes.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let nodes = environment.some_nodes().await?;
     let pinned = |key| pinned.and_then(|scope| scope.get(key));
     let instances = || nodes.iter().filter_map(instance_of);
     let projects = instances().map(|(project, ..)| project).collect();
@@ -32,7 +32,15 @@ pub async fn run(gcp: &Gcp, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
     let regions = instances().filter_map(|(_, zone, _)| Some(zone.rsplit_once('-')?.0)).collect();
     let region = choose("--gcp-region", flags.gcp_region.as_deref(), &regions, pinned("region"))?;
 
-    let ids = cluster_ids(&environment.cluster).await?;
+    let ids = match &environment.cluster {
+        Some(cluster) => cluster_ids(cluster).await?,
+        None if flags.gcp_cluster_uid.is_some() => BTreeMap::new(),
+        None => {
+            return Err(Unknown::new(
+                "Google's names hold ids that died with the cluster; give a receipt, or --gcp-cluster-uid",
+            ));
+        }
+    };
     let id = |key| ids.get(key).map(String::as_str).filter(|id| !id.is_empty());
     if let Some((told, actual)) =
         flags.gcp_cluster_uid.as_deref().zip(id("uid")).filter(|(told, actual)| told != actual)
@@ -53,13 +61,24 @@ pub async fn run(gcp: &Gcp, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
     let known = pinned("networkProject").filter(|_| pinned("project") == Some(project));
     let network_project =
         flags.gcp_network_project.as_deref().or(known).or(host_name.as_deref()).unwrap_or(project);
-    let kube_system_uid = &environment.cluster.uid;
+    let kube_system_uid = environment.cluster.as_ref().map_or(LOST_UID, |cluster| &cluster.uid);
     let place = Place { project, region, network_project, cluster_uid, provider_uid, kube_system_uid };
     check_permissions(api, place, host.err()).await?;
     if network_project != project && host_name.as_deref() != Some(network_project) {
         return Err(Unknown::new(format!("{network_project} is not the Shared VPC host of {project}")));
     }
-    Ok(place.scope())
+    let recovered =
+        if kube_system_uid == LOST_UID { recover_kube_system_uid(api, place).await? } else { None };
+    Ok(Place { kube_system_uid: recovered.as_deref().unwrap_or(kube_system_uid), ..place }.scope())
+}
+
+/// A NEG that has the one id in its name has the other in its description.
+async fn recover_kube_system_uid(api: &Api, place: Place<'_>) -> Result<Option<String>, Unknown> {
+    let negs = inventory::list_all(api, &inventory::aggregated_path(place, NEGS), None).await?;
+    let own =
+        negs.iter().filter(|neg| names::has_generated_id(place) && names::is_port_backend(place, neg.name()));
+    let uids = BTreeSet::from_iter(own.filter_map(|neg| neg.described("cluster-uid")));
+    Ok(uids.first().filter(|_| uids.len() == 1).map(|uid| (*uid).to_owned()))
 }
 
 /// Project, zone and name.

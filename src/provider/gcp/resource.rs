@@ -22,7 +22,7 @@ pub const FIREWALLS: &str = "firewalls";
 pub const INSTANCE_GROUPS: &str = "instanceGroups";
 pub const INSTANCES: &str = "instances";
 
-const KINDS: [(&str, &str); 13] = [
+const KINDS: [(&str, &str); 14] = [
     (FORWARDING_RULES, "forwarding-rule"),
     (ADDRESSES, "address"),
     (TARGET_POOLS, "target-pool"),
@@ -35,6 +35,7 @@ const KINDS: [(&str, &str); 13] = [
     (HTTP_HEALTH_CHECKS, "http-health-check"),
     (NEGS, "network-endpoint-group"),
     (FIREWALLS, "firewall"),
+    (INSTANCE_GROUPS, "instance-group"),
     (INSTANCES, "instance"),
 ];
 
@@ -67,6 +68,12 @@ pub struct Resource {
     pub scheme: Option<String>,
     pub address: Option<String>,
     pub opted_out: bool,
+    /// The GKE cluster that a machine belongs to.
+    pub cluster_label: Option<String>,
+    /// A machine's network tags, or those that a firewall applies to.
+    pub tags: Vec<String>,
+    /// How many machines an instance group has.
+    pub size: u64,
     /// The paths that it uses.
     pub links: Vec<String>,
     /// The paths that use it. Only an address lists them.
@@ -84,6 +91,7 @@ impl Resource {
         links.sort();
         links.dedup();
         let users = item["users"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let tags = [&item["tags"]["items"], &item["targetTags"]].into_iter().filter_map(Value::as_array);
         Ok(Self {
             path: path.to_owned(),
             id: id.to_owned(),
@@ -93,6 +101,9 @@ impl Resource {
             scheme: text("loadBalancingScheme").map(str::to_owned),
             address: text("address").map(str::to_owned),
             opted_out: item["labels"].get(names::CLOUD_IGNORE).is_some(),
+            cluster_label: item["labels"]["goog-k8s-cluster-name"].as_str().map(str::to_owned),
+            tags: tags.flatten().filter_map(Value::as_str).map(str::to_owned).collect(),
+            size: item["size"].as_u64().unwrap_or_default(),
             links,
             users: users.map(|link| path_of(link).unwrap_or(link).to_owned()).collect(),
         })

@@ -38,6 +38,11 @@ impl Search<'_> {
                 found.extend(frontends.into_iter().chain(backends));
             }
         }
+        self.protect(found, others)
+    }
+
+    /// Marks what is the user's, and what serves a stranger.
+    pub fn protect(&self, mut found: Vec<Finding>, others: &[Arc<Subject>]) -> Vec<Finding> {
         for index in 0..found.len() {
             let Some(resource) = self.inventory.get(&found[index].resource.id) else { continue };
             if resource.opted_out {
@@ -90,7 +95,7 @@ impl Search<'_> {
             && (groups.is_empty() || groups.iter().any(|group| self.is_own_group(group)))
     }
 
-    fn is_own_group(&self, path: &str) -> bool {
+    pub fn is_own_group(&self, path: &str) -> bool {
         let cluster = self.inventory.get(path).and_then(|neg| neg.described("cluster-uid"));
         match (collection_of(path), cluster) {
             (INSTANCE_GROUPS, _) => names::is_instance_group(self.place, name_of(path)),

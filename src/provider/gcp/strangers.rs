@@ -11,8 +11,8 @@ use super::{
     search::protect_traffic,
 };
 use crate::{
-    cluster::Cluster,
-    provider::{Finding, Unknown},
+    cluster::Node,
+    provider::{Environment, Finding, Unknown},
 };
 
 /// Leaves out the machines' metadata, which is large and may be secret.
@@ -28,15 +28,20 @@ pub fn is_serving_pool(finding: &Finding) -> bool {
         && !finding.used_by.is_empty()
 }
 
-pub async fn list(api: &Api, place: Place<'_>, cluster: &Cluster) -> Result<Strangers, Unknown> {
+pub async fn list(api: &Api, place: Place<'_>, environment: &Environment) -> Result<Strangers, Unknown> {
     let instances =
         inventory::list_all(api, &inventory::aggregated_path(place, INSTANCES), Some(FIELDS)).await?;
-    let nodes = cluster.nodes().await.map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+    let nodes = environment.nodes().await?;
     let mut strangers: HashSet<_> = instances.into_iter().map(|instance| instance.path).collect();
-    for (project, zone, name) in nodes.iter().filter_map(instance_of) {
-        strangers.remove(&format!("projects/{project}/zones/{zone}/{INSTANCES}/{name}"));
+    for path in paths_of(&nodes) {
+        strangers.remove(&path);
     }
     Ok(Strangers(strangers))
+}
+
+pub fn paths_of(nodes: &[Node]) -> HashSet<String> {
+    let path = |(project, zone, name)| format!("projects/{project}/zones/{zone}/{INSTANCES}/{name}");
+    nodes.iter().filter_map(instance_of).map(path).collect()
 }
 
 impl Strangers {
@@ -46,6 +51,7 @@ impl Strangers {
             if let Some(stranger) =
                 pool.and_then(|pool| pool.links.iter().find(|link| self.0.contains(*link)))
             {
+                found[index].serves = Some(stranger.clone());
                 protect_traffic(found, index, stranger);
             }
         }

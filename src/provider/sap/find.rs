@@ -41,7 +41,7 @@ pub async fn find(sap: &Sap, query: &Query<'_>) -> Result<Vec<Finding>, Unknown>
     for (id, item) in &found {
         let mut finding = judge(query, id, item);
         if query.inspect_since.is_some() && finding.is_leftover() {
-            instances::obstruct_if_shared(&sap.environment.cluster, query, &mut finding).await?;
+            instances::obstruct_if_shared(sap.environment.living_cluster()?, query, &mut finding).await?;
         }
         findings.push(finding);
     }

@@ -20,7 +20,7 @@ const SECRET: &str = "sap-btp-service-operator";
 const PREVENT_DELETION: &str = "services.cloud.sap.com/preventDeletion";
 
 pub async fn scope(sap: &Sap) -> Result<Option<Scope>, Unknown> {
-    let (cluster, home) = (&sap.environment.cluster, sap.flags.sap_namespace.as_deref());
+    let (cluster, home) = (sap.environment.living_cluster()?, sap.flags.sap_namespace.as_deref());
     let home = home.unwrap_or("sap-btp-operator");
     let config =
         kube::Api::<ConfigMap>::namespaced(cluster.client.clone(), home).get("sap-btp-operator-config").await;
@@ -81,7 +81,7 @@ async fn complete(
     }
     if credentials.get("clientsecret").is_none() && credentials.get("tls.key").is_none() {
         let path = format!("{path}-tls");
-        let pair = secrets::read(&sap.environment.cluster, &path).await?.found(&path)?;
+        let pair = secrets::read(sap.environment.living_cluster()?, &path).await?.found(&path)?;
         credentials.0.extend(pair.0.into_iter().filter(|(key, _)| key.starts_with("tls.")));
     }
     Ok(credentials)
@@ -94,7 +94,7 @@ pub async fn credentials(sap: &Sap, query: &Query<'_>) -> Result<Credentials, Un
         Unknown::new("cloudhold could not tell which credentials the instance was made with")
     })?;
     let (path, pinned) = (required(pin, "secret")?, required(pin, "fingerprint")?);
-    let fresh = match secrets::read(&sap.environment.cluster, path).await?.found(path) {
+    let fresh = match secrets::read(sap.environment.living_cluster()?, path).await?.found(path) {
         Ok(found) if fingerprint(&found) == pinned => complete(sap, query.scope, path, found).await,
         Ok(_) => {
             Err(Unknown::new(format!("Secret {path} no longer has the credentials that made the instance")))
@@ -165,7 +165,7 @@ async fn choose(
 ) -> Result<Option<(String, String)>, Unknown> {
     let mut hidden = None;
     for path in candidates(query, instance)? {
-        let found = match secrets::read(&sap.environment.cluster, &path).await? {
+        let found = match secrets::read(sap.environment.living_cluster()?, &path).await? {
             Lookup::Found(found) => complete(sap, query.scope, &path, found).await?,
             Lookup::Missing => continue,
             Lookup::Forbidden => {

@@ -112,6 +112,9 @@ class Store:
         self.get(at)
         del self.resources[at]
         self.members.pop(at, None)
+        # A deleted instance leaves its groups, though not the target pools that list it.
+        for group, members in self.members.items():
+            self.members[group] = [each for each in members if each.get("instance") != LINK + at.path]
 
     def _save(self, at: Location, body: Json) -> None:
         # The API leaves out empty lists and nulls.

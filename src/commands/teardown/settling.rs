@@ -1,0 +1,67 @@
+//! When a clean cloud counts as confirmed. As for a single object, it may still be hiding a new resource.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    audit::Ledger,
+    clock::{self, TimeMath},
+    context::Context,
+    kinds::Subject,
+};
+
+pub struct Settling {
+    settle: Duration,
+    deleted_at: Option<Timestamp>,
+    /// A controller may have been creating something, with no finalizer to tell when it stopped.
+    is_uncertain: bool,
+    clean_since: Option<Timestamp>,
+}
+
+impl Settling {
+    pub fn new(context: &Context, ledger: &Ledger) -> Self {
+        let ours = || ledger.objects.iter().filter(|account| !account.inferred && !account.opted_out);
+        let paces = ours().filter_map(|account| context.providers.named(&account.provider));
+        let settle = paces.map(|provider| context.settings.settle.unwrap_or(provider.pace().settle)).max();
+        // An earlier run may have deleted them a moment ago.
+        let is_uncertain =
+            ours().any(|it| context.view.object(&it.object).is_none_or(|it| it.subject.is_terminating()));
+        Self { settle: settle.unwrap_or_default(), deleted_at: None, is_uncertain, clean_since: None }
+    }
+
+    /// Whether this run has deleted no object.
+    pub fn is_untouched(&self) -> bool {
+        self.deleted_at.is_none()
+    }
+
+    pub fn note_deletion(&mut self, context: &Context, subject: &Subject) {
+        let claim = context.providers.claim(subject, &context.view.classes());
+        let settle =
+            claim.as_ref().map(|claim| context.settings.settle.unwrap_or(claim.provider.pace().settle));
+        let is_reliable = claim.is_some_and(|claim| claim.provider.has_reliable_finalizer(&claim.identity));
+        self.settle = self.settle.max(settle.unwrap_or_default());
+        self.is_uncertain |=
+            !is_reliable || subject.addresses.is_empty() || !has_controller_finalizer(context, subject);
+        self.deleted_at = Some(clock::now());
+    }
+
+    /// The earliest start of a read that would confirm, given the one that has just ended.
+    pub fn confirmed_from(&mut self, is_clean: bool, context: &Context) -> Timestamp {
+        self.clean_since = is_clean.then(|| self.clean_since.unwrap_or_else(clock::now));
+        let Some(clean_since) = self.clean_since else { return Timestamp::MAX };
+        let is_at_work =
+            |subject: &Subject| subject.is_terminating() && has_controller_finalizer(context, subject);
+        if self.is_uncertain || context.view.subjects().iter().any(|subject| is_at_work(subject)) {
+            clean_since.plus(self.settle)
+        } else {
+            // The cloud is read before the cluster, so only the next read starts after the controllers let go.
+            self.deleted_at.map_or(Timestamp::MIN, |time| time.plus(self.settle).max(clean_since))
+        }
+    }
+}
+
+fn has_controller_finalizer(context: &Context, subject: &Subject) -> bool {
+    let is_controllers = |finalizer| context.providers.all().any(|it| it.is_controller_finalizer(finalizer));
+    subject.foreign_finalizers().any(is_controllers)
+}

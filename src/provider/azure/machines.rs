@@ -1,0 +1,105 @@
+//! Whose machines are in a load balancer's pools. Load balancers have no tag that names a cluster.
+
+use serde_json::Value;
+
+use super::{
+    Place,
+    api::Api,
+    inventory::Inventory,
+    owner::is_same_address,
+    resource::{self, INTERFACES, Resource, SCALE_SETS},
+};
+use crate::{cluster::Node, provider::Unknown};
+
+const POOLS: &str = "backendAddressPools";
+
+pub struct Machines<'a> {
+    nodes: &'a [Node],
+    /// Those in the cluster's group. A scale set's are not among them.
+    interfaces: Vec<Value>,
+}
+
+/// The controller names its first load balancers, and the pool in every one, after the cluster.
+pub fn is_named_after(balancer: &Value, cluster: &str) -> bool {
+    let has_name = |item: &Value, suffix| {
+        item.name().strip_prefix(cluster).is_some_and(|rest| rest.is_empty() || rest == suffix)
+    };
+    match balancer.list(POOLS) {
+        [] => has_name(balancer, "-internal"),
+        pools => pools.iter().any(|pool| has_name(pool, "-ipv6")),
+    }
+}
+
+/// The ids of IP configurations, which exist only as long as their interface does.
+fn attached(balancer: &Value) -> impl Iterator<Item = String> {
+    balancer.list(POOLS).iter().flat_map(|pool| pool.list("backendIPConfigurations")).map(Resource::id)
+}
+
+/// IP configurations, and the addresses in pools that list those.
+pub fn members(balancer: &Value) -> Vec<String> {
+    let listed = balancer.list(POOLS).iter().flat_map(|pool| pool.list("loadBalancerBackendAddresses"));
+    let addresses =
+        listed.map(|entry| entry.text("ipAddress").to_owned()).filter(|address| !address.is_empty());
+    attached(balancer).chain(addresses).collect()
+}
+
+fn is_within(id: &str, parent: &str) -> bool {
+    id.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn machine_of(node: &Node) -> Option<String> {
+    node.provider_id.strip_prefix("azure://").map(str::to_lowercase)
+}
+
+async fn list(api: &Api, place: Place<'_>, kind: &str) -> Result<Vec<Value>, Unknown> {
+    api.list(&resource::listing_path(place.subscription, place.group, kind)).await
+}
+
+impl<'a> Machines<'a> {
+    pub async fn read(
+        api: &Api,
+        place: Place<'_>,
+        inventory: &Inventory,
+        nodes: &'a [Node],
+    ) -> Result<Self, Unknown> {
+        let is_standalone = |member: String| !member.contains("/virtualmachinescalesets/");
+        let is_needed = inventory.balancers.iter().any(|balancer| attached(balancer).any(is_standalone));
+        Ok(Self {
+            nodes,
+            interfaces: if is_needed { list(api, place, INTERFACES).await? } else { Vec::new() },
+        })
+    }
+
+    pub fn is_node(&self, member: &str) -> bool {
+        let interface = self.interfaces.iter().find(|interface| is_within(member, &interface.id()));
+        let machine = interface.and_then(|interface| interface.link("virtualMachine"));
+        self.nodes.iter().any(|node| {
+            machine_of(node).is_some_and(|own| is_within(machine.as_deref().unwrap_or(member), &own))
+                || node.addresses.iter().any(|address| is_same_address(address, member))
+        })
+    }
+}
+
+/// If the Nodes are not known, any machine in the group counts, unless it is in another cluster's pool.
+pub async fn sign_of_life(
+    api: &Api,
+    place: Place<'_>,
+    inventory: &Inventory,
+    nodes: &[Node],
+) -> Result<Option<String>, Unknown> {
+    let (own, others): (Vec<_>, Vec<_>) =
+        inventory.balancers.iter().partition(|balancer| is_named_after(balancer, place.cluster));
+    if let Some(member) = own.iter().flat_map(|balancer| attached(balancer)).next() {
+        return Ok(Some(format!("{member} is in its load balancer's pool")));
+    }
+    let (interfaces, scale_sets) =
+        tokio::try_join!(list(api, place, INTERFACES), list(api, place, SCALE_SETS))?;
+    let standalone = interfaces.iter().filter_map(|item| Some((item.link("virtualMachine")?, item.id())));
+    let scaled = scale_sets.iter().filter(|set| set["sku"]["capacity"] != 0).map(|set| (set.id(), set.id()));
+    let foreign = Vec::from_iter(others.iter().flat_map(|balancer| attached(balancer)));
+    let is_clusters = |(machine, holder): &(String, String)| match nodes {
+        [] => !foreign.iter().any(|member| is_within(member, holder)),
+        _ => nodes.iter().filter_map(machine_of).any(|node| is_within(&node, machine)),
+    };
+    Ok(standalone.chain(scaled).find(is_clusters).map(|(machine, _)| format!("{machine} exists")))
+}
