@@ -32,7 +32,7 @@ test-unit: build
 	cd tests && $(PYTHON) -m pytest --quiet --ignore api --ignore pods
 
 test-api: build
-	$(call fetch,python etcd helm kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
+	$(call fetch,python etcd helm tofu kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
 	cd tests && for release in $(KUBERNETES); do \
 	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api $(PYTEST); \
 	done

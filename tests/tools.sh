@@ -76,6 +76,11 @@ from_makers() {
     file=$(download_listed "$url/prometheus-$version.linux-$arch.tar.gz" "$url/sha256sums.txt")
     unpack "$file" promtool
     ;;
+  tofu)
+    url=https://github.com/opentofu/opentofu/releases/download/v$version
+    file=$(download_listed "$url/tofu_${version}_linux_$arch.tar.gz" "$url/tofu_${version}_SHA256SUMS")
+    tar --extract --file "$file" --directory "$folder/bin" tofu
+    ;;
   shellcheck)
     # Its makers publish no list of checksums.
     local -A sums=(
@@ -124,6 +129,7 @@ for tool in "$@"; do
   kubernetes-1.25) version=1.25.3 packages=("kubernetes-server=$version") ;;
   etcd) version=3.4.16 packages=("etcd=$version") ;;
   helm) version=4.2.0 packages=("kubernetes-helm=$version") ;;
+  tofu) version=1.11.5 packages=("opentofu=$version") ;;
   promtool) version=2.42.0 ;;
   shellcheck) version=0.10.0 packages=("shellcheck=$version") ;;
   python) version=$(sha256sum <"$here/requirements.txt") ;;

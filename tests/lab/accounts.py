@@ -110,7 +110,7 @@ class AwsAccount(Account):
         self.cluster.stop_controller()
 
     def destroy_machines(self) -> None:
-        self.moto.ec2.terminate_instances(InstanceIds=[self.cluster.instance])
+        self.cluster.destroy_machine()
 
     def make_by_hand(self) -> None:
         listener = {"Protocol": "TCP", "LoadBalancerPort": 443, "InstancePort": 6443}

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab import tools
+from lab.guard import command
 from lab.kube import SYSTEM, ApiError, Json, Kube
 from lab.process import Process, eventually, free_port
 
@@ -142,6 +143,8 @@ def wipe(admin: Kube) -> None:
     for configuration in admin.items("mutatingwebhookconfigurations"):
         admin.delete("mutatingwebhookconfigurations", configuration["metadata"]["name"])
     wipe_objects(admin)
+    if admin.find("validatingadmissionpolicies", "cloudhold-teardown"):
+        command(admin, "teardown", "--context=lab", "--cancel")
     for resource in ("footprints", "ingressclasses", "nodes"):
         admin.delete(resource)
     for resource in ("configmaps", "secrets", "leases"):

@@ -32,6 +32,7 @@ _RESOURCES = {
     "leases": ("apis/coordination.k8s.io/v1", True),
     "footprints": ("apis/cloudhold.dev/v1alpha1", False),
     "serviceinstances": ("apis/servicecatalog.k8s.io/v1beta1", True),
+    "validatingadmissionpolicies": ("apis/admissionregistration.k8s.io/v1", False),
     "clusterroles": ("apis/rbac.authorization.k8s.io/v1", False),
     "clusterrolebindings": ("apis/rbac.authorization.k8s.io/v1", False),
     "customresourcedefinitions": ("apis/apiextensions.k8s.io/v1", False),

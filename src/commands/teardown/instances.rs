@@ -33,12 +33,14 @@ pub struct Instances<'a> {
     /// For those with no Footprint to count them in.
     attempts: BTreeMap<ObjectRef, Retry>,
     pub entries: Vec<Entry>,
+    /// The instances that a broker has accepted to deprovision, for the receipt.
+    pub requested: Vec<ResourceId>,
 }
 
 impl<'a> Instances<'a> {
     pub fn new(context: &'a Context, choice: Option<Choice>) -> Self {
         let (held, confirmed, attempts) = Default::default();
-        Self { context, choice, held, confirmed, attempts, entries: Vec::new() }
+        Self { context, choice, held, confirmed, attempts, entries: Vec::new(), requested: Vec::new() }
     }
 
     pub fn providers(&self) -> impl Iterator<Item = &'a dyn Provider> + use<'a> {
@@ -156,7 +158,9 @@ impl<'a> Instances<'a> {
             let retry =
                 plan::backoff::deprovision(record.repair_retry.as_ref(), clock::now(), fastrand::f64());
             self.attempts.insert(object.clone(), retry);
-            survey.delete(Mode::Command, |_| true).await.failure.map_or(Ok(()), Err)?;
+            let outcome = survey.delete(Mode::Command, |_| true).await;
+            self.requested.extend(outcome.requested);
+            outcome.failure.map_or(Ok(()), Err)?;
         }
         // A broker's word, or its controller's, may be given only once.
         if tracked.is_none() && verdicts.is_empty() {

@@ -31,7 +31,7 @@ use crate::{
     logging::LogFlags,
     names,
     provider::Unknown,
-    receipt::ReceiptFile,
+    receipt::{Outcome, ReceiptFile},
     settings::Settings,
     text,
 };
@@ -154,6 +154,9 @@ impl Teardown<'_> {
         let cleanup = &mut self.cleanup;
         let providers = Vec::from_iter(self.instances.providers().map(|provider| provider.name().to_owned()));
         let instances = self.instances.look(&mut cleanup.receipt.known, deprovision).await;
+        for resource in self.instances.requested.drain(..) {
+            cleanup.receipt.set_outcome(&resource, Outcome::Deleting);
+        }
         if instances.is_ok() {
             cleanup.receipt.note(&providers, &self.instances.entries);
         }

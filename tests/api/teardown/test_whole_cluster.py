@@ -8,6 +8,7 @@ import time
 from lab import tools
 from lab.accounts import STRAY, AzureAccount, GcpAccount
 from lab.process import environment, eventually
+from lab.teardown import ids
 
 
 def cloudhold(account, *arguments, expect):
@@ -29,10 +30,6 @@ def cloudhold(account, *arguments, expect):
 
 def teardown(account, *flags, expect):
     return cloudhold(account, "teardown", "--context=lab", "--yes", "--settle=1s", *flags, expect=expect)
-
-
-def ids(items):
-    return {item["id"] for item in items}
 
 
 def test_fifty_load_balancers_and_a_controller_that_dies_as_deletion_starts(account):

@@ -147,6 +147,14 @@ class AwsCluster:
             "nodes", {"metadata": {"name": "n1"}, "spec": {"providerID": self.provider_id}, "status": ready}
         )
 
+    def destroy_machine(self) -> None:
+        """AWS deletes an instance's interface along with it, which moto does not."""
+        ec2 = self.moto.ec2
+        (reservation,) = ec2.describe_instances(InstanceIds=[self.instance])["Reservations"]
+        ec2.terminate_instances(InstanceIds=[self.instance])
+        for interface in reservation["Instances"][0]["NetworkInterfaces"]:
+            ec2.delete_network_interface(NetworkInterfaceId=interface["NetworkInterfaceId"])
+
     def start_controller(self) -> None:
         credentials = {"AWS_ACCESS_KEY_ID": "controller", "AWS_SECRET_ACCESS_KEY": "controller"}
         self._controller = service_controller(self.admin, "aws", self._config, credentials)

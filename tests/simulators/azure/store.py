@@ -45,6 +45,9 @@ class Store:
         addresses.assign_private(new, old, others, existing)
         kept = old["properties"] if old else {}
         new["properties"]["resourceGuid"] = kept.get("resourceGuid") or str(uuid.uuid4())
+        # Read-only, so a client's write leaves it out.
+        if "virtualMachine" in kept:
+            new["properties"]["virtualMachine"] = kept["virtualMachine"]
         if Id.parse(key).kind == "publicIPAddresses":
             version = new["properties"].setdefault("publicIPAddressVersion", "IPv4")
             new["properties"]["ipAddress"] = kept.get("ipAddress") or addresses.public(

@@ -1,0 +1,29 @@
+"""ServiceInstances in a teardown, with Service Catalog dead."""
+
+import pytest
+
+from lab.instances.cluster import CATALOG, PROVISIONED, Instance, register
+from lab.instances.servers import PASSWORD
+from lab.teardown import Commands, ids
+
+
+@pytest.mark.parametrize("has_guard", [True, False])
+def test_an_instance_remains_until_a_flag_decides(kube, broker, start, has_guard, tmp_path):
+    register(kube, broker.url, certificate=broker.certificate)
+    if has_guard:
+        start()
+    commands = Commands(kube, tmp_path, {}, "--provider=broker")
+    broker.states["orders"] = "ready"
+    references = {"clusterServiceClassRef": {"name": "class"}, "clusterServicePlanRef": {"name": "plan"}}
+    instance = Instance.make(kube, CATALOG, "db", {"externalID": "orders", **references})
+    instance.set_status(PROVISIONED)
+
+    assert ids(commands.teardown("--repair", expect=3)["remaining"]) == {"orders"}
+    assert ids(commands.teardown("--repair", "--instances=keep", expect=0)["kept"]) == {"orders"}
+    assert "deletionTimestamp" not in kube.get("serviceinstances", "db")["metadata"]
+
+    assert ids(commands.teardown("--instances=delete", expect=3)["remaining"]) == {"orders"}
+    assert broker.deletes() == []
+    commands.teardown("--instances=delete", "--repair", expect=0)
+    assert (broker.states, len(broker.deletes()), commands.outcomes()) == ({}, 1, {"orders": "deleted"})
+    assert PASSWORD not in commands.receipt.read_text()
