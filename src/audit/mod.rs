@@ -219,6 +219,14 @@ impl<'a> Search<'a> {
             if let Some(tie) = account.tie.as_ref().filter(|_| finding.proof == Proof::Uid) {
                 finding.evidence = format!("{}; {tie}", finding.evidence);
             }
+            // The stranger may be a machine of this cluster whose Node has gone, so it still counts.
+            if self.auditor.is_emptied
+                && finding.serves.is_some()
+                && let Standing::Spared(reason) = finding.standing.clone()
+            {
+                finding.standing = Standing::Leftover;
+                finding.obstruct(reason);
+            }
             if account.opted_out {
                 finding.spare(format!("{} is opted out with {}", account.object, names::IGNORE));
             } else if is_draining {

@@ -216,11 +216,11 @@ impl Teardown<'_> {
             .iter()
             .filter(|entry| entry.owner.object().is_none() && entry.class() == Class::InUse);
         cleanup.say(format!(
-            "This stops new load balancers from being created, deletes {}, and {} until the cloud shows nothing of \
-             theirs, nor the {} that they share.",
+            "This stops new load balancers from being created and deletes {}. It then {} until the cloud shows \
+             none of the cluster's load balancing{}.",
             text::count(living.len(), "object"),
             if cleanup.flags.repair { "deletes cloud resources" } else { "waits" },
-            text::count(shared.count(), "resource"),
+            match shared.count() { 0 => String::new(), count => format!(", with {}", text::count(count, "shared resource")) },
         ));
     }
 

@@ -198,7 +198,7 @@ fn judge_backends(finding: &mut Finding, backends: &[Backend], surroundings: &Su
     let first = |whose| backends.iter().find(|backend| surroundings.whose(backend) == whose);
     if let Some(Backend { id, .. }) = first(Whose::Foreign).or(first(Whose::Unclear)) {
         let reason = format!("it sends traffic to {id}, which is not known to be in this cluster");
-        finding.serves = Some(id.clone());
+        finding.serves = finding.is_leftover().then(|| id.clone());
         // With nothing but its name pointing here, it is a namesake in another cluster of the same name.
         let only_foreign = first(Whose::Foreign).is_some() && first(Whose::Ours).is_none();
         if only_foreign && finding.proof == Proof::Name && !published {

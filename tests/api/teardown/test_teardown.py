@@ -130,6 +130,9 @@ def test_an_interrupted_run_is_finished_by_the_next(kube, aws, proxy, writer, tm
     resaved = json.dumps(receipt, indent="\t", sort_keys=True).replace("\n", "\r\n")
     writer.receipt.write_bytes(resaved.encode("utf-8-sig"))
     proxy.faults = []
+    remaining = writer.teardown("--repair", expect=3)["remaining"]
+    assert [f"sends traffic to {aws.instance}" in item["blockedBy"] for item in remaining] == [True, True]
+    aws.destroy_machine()
     writer.teardown("--repair", expect=0)
     assert (identifiers(aws), writer.outcomes()) == (set(), dict.fromkeys(made, "deleted"))
 

@@ -5,10 +5,15 @@ import subprocess
 import threading
 import time
 
+import pytest
+
 from lab import tools
 from lab.accounts import STRAY, AzureAccount, GcpAccount
 from lab.process import environment, eventually
 from lab.teardown import ids
+
+# The real controllers make one load balancer at a time.
+pytestmark = pytest.mark.timeout(1200)
 
 
 def cloudhold(account, *arguments, expect):
