@@ -1,5 +1,5 @@
 # A CA and a certificate from cert-manager. Install the chart with certificates.existingSecret=cloudhold-serving.
-# cloudhold publishes the Secret's ca.crt itself, so the CA injector is not needed.
+# cloudhold publishes the Secret's ca.crt to both webhook configurations, so the CA injector is not needed.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

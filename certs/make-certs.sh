@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes a CA and a certificate for the webhook, as ca.crt, tls.crt and tls.key. The CA's key is thrown away.
+# Makes a CA and a certificate for both webhooks, as ca.crt, tls.crt and tls.key. The CA's key is thrown away.
 # Usage: make-certs.sh FOLDER [HOST]
 set -eu
 

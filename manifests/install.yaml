@@ -1,5 +1,5 @@
-# To remove cloudhold, run `cloudhold uninstall`. `kubectl delete -f` leaves its finalizer on your
-# objects with nothing to take it off. If that has happened, `cloudhold uninstall` still frees them all.
+# To remove cloudhold, run `cloudhold uninstall`. `kubectl delete -f` is refused while objects are guarded.
+# With the pods down it leaves the finalizer on your objects; `cloudhold uninstall` still frees them all.
 #
 # Rendered from the Helm chart by `make generate`.
 ---
@@ -370,6 +370,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # To know which namespaces host a controller.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
   # On Google Cloud, kube-system's holds the cluster's id. A Role there would outlast `cloudhold uninstall`.
   - apiGroups: [""]
     resources: [configmaps]
@@ -399,7 +403,7 @@ rules:
     resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cloudhold]
     verbs: [get, update]
 ---
@@ -701,3 +705,123 @@ webhooks:
         resources: [serviceinstances]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+---
+# cloudhold fills in caBundle, and adds a webhook that names the Secrets of the brokers in use.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: cloudhold
+  labels:
+    app.kubernetes.io/name: cloudhold
+  annotations:
+    # Or AKS would exempt kube-system.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: install.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: ["", apps, policy]
+        apiVersions: [v1]
+        resources: [services, serviceaccounts, deployments, poddisruptionbudgets]
+        operations: [DELETE]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+        operations: [DELETE]
+      - apiGroups: [apiextensions.k8s.io, scheduling.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions, priorityclasses]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-part-of-cloudhold
+        expression: >-
+          oldObject.metadata.name in
+            ['cloudhold', 'footprints.cloudhold.dev', 'cloudhold-instance-secrets', 'cloudhold-patch-services']
+  - name: controllers.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, daemonsets]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-a-known-controller
+        expression: >-
+          ['aws-load-balancer-controller', 'cloud-controller-manager', 'l7-lb-controller', 'ingress-azure',
+            'ingress-appgw-deployment', 'cce-ingress-controller', 'catalog-controller-manager',
+            'sap-btp-operator-controller-manager'].exists(known, oldObject.metadata.name.endsWith(known) ||
+            oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('').endsWith(known))
+  - name: namespaces.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [DELETE]
+  - name: classes.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingressclasses]
+        operations: [DELETE]
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources:
+          [clusterservicebrokers, clusterserviceclasses, clusterserviceplans, servicebrokers, serviceclasses, serviceplans]
+        operations: [DELETE]
+  - name: labelled.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        operations: [DELETE]
+    objectSelector:
+      matchLabels:
+        cloudhold.dev/needed-for-cleanup: "true"
+    matchConditions:
+      - name: does-not-come-and-go
+        expression: >-
+          !(request.resource.group + '/' + request.resource.resource in ['/pods', '/nodes', '/endpoints',
+            'discovery.k8s.io/endpointslices', 'apps/replicasets', 'apps/controllerrevisions'])

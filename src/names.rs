@@ -1,6 +1,6 @@
 //! The names that users and stored objects depend on. None of them may change.
 
-/// The Deployment, ServiceAccount, webhook configuration, Lease, ConfigMap and field manager.
+/// The Deployment, ServiceAccount, webhook configurations, Lease, ConfigMap and field manager.
 pub const APP: &str = "cloudhold";
 pub const DEFAULT_NAMESPACE: &str = "cloudhold-system";
 pub const TLS_SECRET: &str = "cloudhold-tls";
@@ -11,6 +11,8 @@ pub const CONDITION: &str = "cloudhold.dev/Held";
 pub const IGNORE: &str = "cloudhold.dev/ignore";
 pub const RELEASE: &str = "cloudhold.dev/release";
 pub const RELEASE_AFTER: &str = "cloudhold.dev/release-after";
+pub const ALLOW_DELETE: &str = "cloudhold.dev/allow-delete";
+pub const NEEDED_FOR_CLEANUP: &str = "cloudhold.dev/needed-for-cleanup";
 /// The tag or label that opts a cloud resource out.
 pub const CLOUD_IGNORE: &str = "cloudhold-ignore";
 

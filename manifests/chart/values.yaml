@@ -34,6 +34,10 @@ webhook:
   port: 10250
   # From 1 to 3.
   timeoutSeconds: 3
+  # What the label cloudhold.dev/needed-for-cleanup can protect. Name them where wildcards are not allowed.
+  labelled:
+    apiGroups: ["*"]
+    resources: ["*"]
 adminPort: 8080
 hostNetwork: false
 

@@ -1,6 +1,7 @@
-//! The mutating webhook. It works from the request and from memory, and never denies.
+//! The webhooks. They work from the request and from memory, and the mutating one never denies.
 
 mod mutation;
+pub mod refusal;
 pub mod releases;
 mod review;
 
@@ -18,9 +19,11 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
 use tokio::time::{Instant, timeout};
 
+use self::refusal::Refusals;
 use crate::{context::Context, text};
 
 pub const PATH: &str = "/mutate";
+pub const VALIDATE_PATH: &str = "/validate";
 /// A review holds two objects of at most 3 MiB each, which JSON escapes can make larger.
 const MAX_BODY: usize = 16 << 20;
 /// The API server has given up by then.
@@ -31,20 +34,35 @@ pub struct Webhook {
     /// Who cloudhold is to the API server.
     pub username: String,
     pub releases: releases::Sender,
+    pub refusals: Arc<Refusals>,
 }
 
 pub fn router(webhook: Webhook) -> Router {
-    Router::new().route(PATH, post(mutate)).with_state(Arc::new(webhook))
+    Router::new().route(PATH, post(mutate)).route(VALIDATE_PATH, post(validate)).with_state(Arc::new(webhook))
 }
 
 async fn mutate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
+    respond(&webhook, body, |body| {
+        let answer = review::answer(body, &webhook.surroundings())?;
+        answer.release.into_iter().for_each(|release| webhook.releases.note(release));
+        Ok(answer.json)
+    })
+    .await
+}
+
+async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
+    respond(&webhook, body, |body| webhook.refusals.answer(body, &webhook.context)).await
+}
+
+async fn respond(
+    webhook: &Webhook,
+    body: Body,
+    answer: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
+) -> Response {
     let began = Instant::now();
     let response = match read(body).await {
-        Ok(body) => match review::answer(&body, &webhook.surroundings()) {
-            Ok(answer) => {
-                answer.release.into_iter().for_each(|release| webhook.releases.note(release));
-                ([(header::CONTENT_TYPE, "application/json")], answer.json).into_response()
-            }
+        Ok(body) => match answer(&body) {
+            Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
             Err(error) => refuse(StatusCode::BAD_REQUEST, &error),
         },
         Err((status, error)) => refuse(status, &error),

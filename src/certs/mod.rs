@@ -26,7 +26,7 @@ const FIRST_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct CertificateFlags {
-    /// Run outside the cluster: point the webhook configuration at this https URL
+    /// Run outside the cluster: point the webhook configurations at this https URL
     #[arg(long, env = "CLOUDHOLD_WEBHOOK_URL", value_name = "URL", value_parser = webhook_url)]
     pub webhook_url: Option<reqwest::Url>,
 

@@ -23,7 +23,7 @@ use kube::{
 };
 pub use reads::Node;
 pub use view::{Tracked, View};
-pub use watch::{load, load_objects, watch};
+pub use watch::{Change, load, load_objects, watch, watch_deployments};
 
 use crate::{kinds::Kind, names, settings};
 
@@ -124,6 +124,14 @@ pub struct StaleView;
 /// Whether someone else wrote first, so that the cure is to read again.
 pub fn is_conflict(error: &anyhow::Error) -> bool {
     error.is::<StaleView>() || error.downcast_ref().is_some_and(|error| has_status(error, 409))
+}
+
+/// For what an earlier install file neither makes nor grants.
+pub fn unless_out_of_reach<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if has_status(&error, 403) => Ok(None),
+        other => unless_missing(other),
+    }
 }
 
 pub fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {

@@ -34,6 +34,7 @@ pub struct View {
     footprints: RwLock<HashMap<String, Arc<Footprint>>>,
     /// Only the namespaces that have a setting of ours.
     namespaces: RwLock<HashMap<String, NamespaceSettings>>,
+    terminating_namespaces: RwLock<HashSet<String>>,
     classes: ArcSwap<IngressClasses>,
     /// Optional kinds whose objects are not known yet.
     unlisted: RwLock<HashSet<Kind>>,
@@ -91,6 +92,7 @@ impl View {
             objects: RwLock::default(),
             footprints: RwLock::default(),
             namespaces: RwLock::default(),
+            terminating_namespaces: RwLock::default(),
             classes: ArcSwap::default(),
             unlisted: RwLock::default(),
             changes: broadcast::Sender::new(CHANGE_BACKLOG),
@@ -246,8 +248,17 @@ impl View {
         self.namespaces.read().get(namespace)?.release_after
     }
 
+    pub fn is_terminating(&self, namespace: &str) -> bool {
+        self.terminating_namespaces.read().contains(namespace)
+    }
+
     pub fn put_namespace(&self, namespace: &Namespace) {
         let name = namespace.name_any();
+        if namespace.metadata.deletion_timestamp.is_some() {
+            self.terminating_namespaces.write().insert(name.clone());
+        } else {
+            self.terminating_namespaces.write().remove(&name);
+        }
         let release_after = namespace.annotations().get(names::RELEASE_AFTER).and_then(|text| {
             let invalid =
                 |error: &String| warn!(namespace = name, error, "ignoring {}", names::RELEASE_AFTER);
@@ -258,10 +269,12 @@ impl View {
     }
 
     pub(super) fn remove_namespace(&self, name: String) {
+        self.terminating_namespaces.write().remove(&name);
         self.set_namespace(name, NamespaceSettings::default());
     }
 
     pub(super) fn keep_namespaces(&self, names: &HashSet<String>) {
+        self.terminating_namespaces.write().retain(|name| names.contains(name));
         self.namespaces.write().retain(|name, _| names.contains(name));
     }
 

@@ -7,10 +7,10 @@ use futures::{
     Stream, StreamExt,
     future::{Either, join_all},
 };
-use k8s_openapi::api::{core::v1::Namespace, networking::v1::IngressClass};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace, networking::v1::IngressClass};
 use kube::{
     Api, Resource, ResourceExt,
-    api::DynamicObject,
+    api::{DynamicObject, ListParams, PartialObjectMeta},
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -90,7 +90,7 @@ where
     })
 }
 
-enum Change<K> {
+pub enum Change<K> {
     Put {
         item: K,
         unbroken: bool,
@@ -190,6 +190,25 @@ async fn watch_namespaces(cluster: &Cluster, view: &View, pending: Pending) {
         }
     })
     .await;
+}
+
+/// Never ends. An earlier install file does not grant this, which must not keep the pods unready.
+pub async fn watch_deployments(
+    cluster: &Cluster,
+    mut pending: Pending,
+    apply: impl FnMut(Change<PartialObjectMeta<Deployment>>),
+) {
+    let mut has_warned = false;
+    while cluster.all::<Deployment>().list_metadata(&ListParams::default().limit(1)).await.is_err() {
+        if !std::mem::replace(&mut has_warned, true) {
+            warn!(
+                "cannot list Deployments, so no controller's namespace is protected; apply the current manifests"
+            );
+        }
+        pending.done();
+        tokio::time::sleep(DISCOVERY_REFRESH).await;
+    }
+    mirror(Api::all(cluster.watch_client.clone()), pending, uid, apply).await;
 }
 
 async fn watch_classes(cluster: &Cluster, view: &View, mut pending: Pending) {

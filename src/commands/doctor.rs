@@ -1,15 +1,25 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use http_body_util::BodyExt;
 use jiff::Timestamp;
-use k8s_openapi::api::{admissionregistration::v1::MutatingWebhookConfiguration, apps::v1::Deployment};
-use kube::api::{DynamicObject, PostParams};
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    apps::v1::Deployment,
+    core::v1::Service,
+};
+use kube::{
+    Resource,
+    api::{DeleteParams, DynamicObject, PostParams},
+    core::{Request, Status},
+};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{Exit, Session, terminal::OutputFlags};
 use crate::{
-    certs::trust,
+    admission::refusal,
+    certs::trust::{self, Configuration},
     clock::TimeMath,
     cluster::{ClusterFlags, installed::Installed, lease, unless_missing},
     context::Context,
@@ -82,6 +92,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     ];
     outcomes.extend(providers(installed.as_ref()));
     outcomes.push(("admission".to_owned(), admission(&context, &flags.namespace).await));
+    outcomes.push(("refusals".to_owned(), refusals(&context).await));
     let check = |(name, outcome)| match outcome {
         Ok(detail) => Check { name, ok: true, detail, fix: None },
         Err(Failure { detail, fix }) => Check { name, ok: false, detail, fix: Some(fix) },
@@ -106,13 +117,14 @@ async fn record(context: &Context) -> Outcome {
     Ok(format!("the CRD is served, with {}", text::count(footprints.len(), "Footprint")))
 }
 
-async fn configuration(context: &Context) -> Result<MutatingWebhookConfiguration, Failure> {
+async fn configuration<K: Configuration>(context: &Context) -> Result<K, Failure> {
     let configuration = unless_missing(context.cluster.all().get(names::APP).await)?;
-    configuration.ok_or_else(|| failure("the MutatingWebhookConfiguration is missing", APPLY))
+    configuration.ok_or_else(|| failure(format!("the {} is missing", K::kind(&())), APPLY))
 }
 
 async fn pods(context: &Context) -> Outcome {
-    let webhooks = configuration(context).await.ok().and_then(|configuration| configuration.webhooks);
+    let mutating = configuration::<MutatingWebhookConfiguration>(context).await;
+    let webhooks = mutating.ok().and_then(|configuration| configuration.webhooks);
     if let Some(url) = webhooks.into_iter().flatten().find_map(|webhook| webhook.client_config.url) {
         return Ok(format!("not checked, as cloudhold runs outside the cluster, at {url}"));
     }
@@ -148,7 +160,7 @@ async fn leader(context: &Context) -> Outcome {
 /// The admission check shows that the API server accepts the certificate. This one says why not.
 async fn certificate(context: &Context) -> Outcome {
     let fix = || format!("a running cloudhold mends caBundle within seconds, so {}", read_logs(context));
-    let trusted = trust::trusted_by(&configuration(context).await?);
+    let trusted = trust::trusted_by(&configuration::<MutatingWebhookConfiguration>(context).await?);
     let expiry = trusted.iter().map(|authority| authority.not_after).max();
     match expiry.ok_or_else(|| failure("caBundle holds no certificate", fix()))? {
         expiry if expiry.elapsed_since(Timestamp::now()) == Duration::ZERO => {
@@ -219,4 +231,36 @@ async fn admission(context: &Context, namespace: &str) -> Outcome {
             ),
         )),
     }
+}
+
+async fn refusals(context: &Context) -> Outcome {
+    let validating = configuration::<ValidatingWebhookConfiguration>(context).await?;
+    let mutating = configuration::<MutatingWebhookConfiguration>(context).await?;
+    if validating.metadata.deletion_timestamp.or(mutating.metadata.deletion_timestamp).is_some() {
+        return Err(failure(
+            "a webhook configuration was deleted, and stays only while objects are guarded",
+            "run `cloudhold uninstall`, or keep cloudhold as docs/refusals.md says",
+        ));
+    }
+    if try_delete(context).await? {
+        return Ok("the webhook answered a dry-run delete".into());
+    }
+    Err(failure(
+        "the API server did not get an answer from the webhook, so no delete is refused",
+        format!("mend the failures above; or {APPLY}, and {}", read_logs(context)),
+    ))
+}
+
+/// A dry run on cloudhold's Service. Returns whether the webhook answered, with a refusal or a warning.
+async fn try_delete(context: &Context) -> Result<bool> {
+    let services = Request::new(Service::url_path(&(), Some(&context.cluster.install_namespace)));
+    let request = services.delete(names::APP, &DeleteParams::default().dry_run())?;
+    let (head, body) = context.cluster.client.send(request.map(Into::into)).await?.into_parts();
+    if head.status.is_success() {
+        let mut warnings = head.headers.get_all("warning").iter().filter_map(|value| value.to_str().ok());
+        return Ok(warnings.any(|warning| warning.contains("cloudhold: ")));
+    }
+    let Status { message, .. } = serde_json::from_slice(&body.collect().await?.to_bytes())?;
+    anyhow::ensure!(refusal::is_refusal(&message), "cannot try a dry-run delete: {message}");
+    Ok(true)
 }

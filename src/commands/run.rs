@@ -10,7 +10,11 @@ use tracing::{info, warn};
 
 use super::{Exit, Usage};
 use crate::{
-    admission::{self, Webhook, releases},
+    admission::{
+        self, Webhook,
+        refusal::{RefusalFlags, Refusals},
+        releases,
+    },
     certs::{self, CertificateFlags, Served},
     cluster::{self, Cluster, ClusterFlags, lease::Election},
     context::{Behaviour, Context},
@@ -43,6 +47,9 @@ pub struct Flags {
     certificates: CertificateFlags,
 
     #[command(flatten)]
+    refusals: RefusalFlags,
+
+    #[command(flatten)]
     log: LogFlags,
 
     #[command(flatten)]
@@ -67,15 +74,22 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let (readiness, served, stop) =
         (Readiness::default(), Arc::new(Served::default()), CancellationToken::new());
     let (releases, release_recorder) = releases::channel(&context.cluster);
-    let upkeep = futures::future::join4(
+    let refusals = Arc::new(Refusals::new(flags.refusals));
+    let upkeep = futures::future::join5(
         cluster::watch(&context.cluster, &context.view, &readiness),
         preflight::keep_current(&context, &readiness),
         certs::keep_current(&context, &flags.certificates, &served, readiness.wait_for("certificate")),
         release_recorder,
+        refusals.watch_controllers(&context.cluster, readiness.wait_for("deployments")),
     );
     let admin_router = server::admin_router(context.clone(), readiness.clone());
     let admin = tokio::spawn(server::serve(admin_listener, None, admin_router, stop.clone()));
-    let router = admission::router(Webhook { context: context.clone(), username, releases });
+    let router = admission::router(Webhook {
+        context: context.clone(),
+        username,
+        releases,
+        refusals: refusals.clone(),
+    });
 
     let tls = served.clone().acceptor()?;
 
@@ -87,7 +101,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
             readiness.ready().await;
             webhook = Some(tokio::spawn(server::serve(webhook_listener, Some(tls), router, stop.clone())));
             info!("ready");
-            guard::lead(&context, &mut election).await;
+            tokio::join!(guard::lead(&context, &mut election), refusals.keep_configurations(&context));
         };
         tokio::select! {
             () = work => {}

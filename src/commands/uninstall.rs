@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::{
     api::{
-        admissionregistration::v1::MutatingWebhookConfiguration,
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
         apps::v1::Deployment,
         coordination::v1::Lease,
         core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
@@ -31,8 +31,10 @@ use super::{
     terminal::{ConsentFlags, say, say_all},
 };
 use crate::{
+    admission::refusal::is_refusal,
+    certs::trust::Configuration,
     cluster::{
-        self, Cluster, ClusterFlags, lease,
+        self, Cluster, ClusterFlags, has_status, lease,
         namespaces::with_namespace,
         unless_missing,
         writes::{Edit, post_params, retry_on_conflict},
@@ -48,6 +50,8 @@ use crate::{
 const PODS: &str = "app.kubernetes.io/name=cloudhold,app.kubernetes.io/component=guard";
 const CONCURRENT_WRITES: usize = 8;
 const MAX_PASSES: usize = 10;
+/// How long an API server may go on calling a webhook whose configuration is gone.
+const WEBHOOK_LAG: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
@@ -103,6 +107,14 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     ));
     flags.consent.ask("Uninstall?")?;
 
+    // First, because a pod that cannot be stopped would refuse the rest.
+    match remove_configuration::<ValidatingWebhookConfiguration>(cluster).await {
+        // An earlier chart has none, and gives its hook no right to one.
+        Err(error)
+            if flags.keep_chart_objects
+                && error.downcast_ref().is_some_and(|error| has_status(error, 403)) => {}
+        other => other?,
+    }
     stop_guard(cluster, flags.timeout).await?;
     // With the pods stopped, admission adds nothing. Its configuration goes only now, because it keeps
     // some controllers from letting go of an object that still has our finalizer, and rebuilding it.
@@ -112,7 +124,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
             error.context("every other kind is freed; run this again once this API answers or is removed")
         );
     }
-    delete(&cluster.all::<MutatingWebhookConfiguration>(), names::APP).await?;
+    remove_configuration::<MutatingWebhookConfiguration>(cluster).await?;
     delete(&cluster.own::<Secret>(), names::TLS_SECRET).await?;
     delete(&cluster.own::<ConfigMap>(), names::APP).await?;
     delete(&cluster.own::<Lease>(), names::APP).await?;
@@ -121,6 +133,21 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     }
     say("cloudhold is uninstalled.");
     Ok(Exit::Done)
+}
+
+/// It is deleted before our finalizer comes off, so that a running guard cannot put that back.
+async fn remove_configuration<K: Configuration>(cluster: &Cluster) -> Result<()> {
+    let api = cluster.all::<K>();
+    let attempt = || async {
+        let deleted = unless_missing(api.delete(names::APP, &DeleteParams::background()).await)?;
+        let Some(mut remaining) = deleted.and_then(|deleted| deleted.left()) else { return Ok(()) };
+        if remaining.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {
+            remaining.finalizers_mut().retain(|finalizer| finalizer != names::FINALIZER);
+            unless_missing(api.replace(names::APP, &post_params(), &remaining).await)?;
+        }
+        Ok(())
+    };
+    retry_on_conflict(attempt).await.with_context(|| format!("cannot delete {} {}", K::kind(&()), names::APP))
 }
 
 /// A loop that still ran would put the finalizers back.
@@ -225,6 +252,14 @@ async fn delete<K>(api: &Api<K>, name: &str) -> Result<bool>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let deleted = unless_missing(api.delete(name, &DeleteParams::background()).await);
+    let deadline = Instant::now() + WEBHOOK_LAG;
+    let deleted = loop {
+        match api.delete(name, &DeleteParams::background()).await {
+            Err(kube::Error::Api(status)) if is_refusal(&status.message) && Instant::now() < deadline => {
+                sleep(Duration::from_millis(200)).await;
+            }
+            other => break unless_missing(other),
+        }
+    };
     Ok(deleted.with_context(|| format!("cannot delete {} {name}", K::kind(&())))?.is_some())
 }

@@ -43,6 +43,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # To know which namespaces host a controller.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
   # On Google Cloud, kube-system's holds the cluster's id. A Role there would outlast `cloudhold uninstall`.
   - apiGroups: [""]
     resources: [configmaps]
@@ -72,7 +76,7 @@ rules:
     resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cloudhold]
     verbs: [get, update]
 ---

@@ -1,0 +1,88 @@
+{{- define "cloudhold.refusal" -}}
+admissionReviewVersions: [v1]
+clientConfig:
+  service:
+    name: cloudhold
+    namespace: {{ .Release.Namespace }}
+    path: /validate
+timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+sideEffects: None
+failurePolicy: Ignore
+{{- end }}
+# cloudhold fills in caBundle, and adds a webhook that names the Secrets of the brokers in use.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "cloudhold.clusterMetadata" . | nindent 2 }}
+  annotations:
+    # Or AKS would exempt kube-system.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: install.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: ["", apps, policy]
+        apiVersions: [v1]
+        resources: [services, serviceaccounts, deployments, poddisruptionbudgets]
+        operations: [DELETE]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+        operations: [DELETE]
+      - apiGroups: [apiextensions.k8s.io, scheduling.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions, priorityclasses]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-part-of-cloudhold
+        expression: >-
+          oldObject.metadata.name in
+            ['cloudhold', 'footprints.cloudhold.dev', 'cloudhold-instance-secrets', 'cloudhold-patch-services']
+  - name: controllers.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, daemonsets]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-a-known-controller
+        expression: >-
+          ['aws-load-balancer-controller', 'cloud-controller-manager', 'l7-lb-controller', 'ingress-azure',
+            'ingress-appgw-deployment', 'cce-ingress-controller', 'catalog-controller-manager',
+            'sap-btp-operator-controller-manager'].exists(known, oldObject.metadata.name.endsWith(known) ||
+            oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('').endsWith(known))
+  - name: namespaces.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [DELETE]
+  - name: classes.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingressclasses]
+        operations: [DELETE]
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources:
+          [clusterservicebrokers, clusterserviceclasses, clusterserviceplans, servicebrokers, serviceclasses, serviceplans]
+        operations: [DELETE]
+  - name: labelled.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: {{ toJson .Values.webhook.labelled.apiGroups }}
+        apiVersions: ["*"]
+        resources: {{ toJson .Values.webhook.labelled.resources }}
+        operations: [DELETE]
+    objectSelector:
+      matchLabels:
+        cloudhold.dev/needed-for-cleanup: "true"
+    matchConditions:
+      - name: does-not-come-and-go
+        expression: >-
+          !(request.resource.group + '/' + request.resource.resource in ['/pods', '/nodes', '/endpoints',
+            'discovery.k8s.io/endpointslices', 'apps/replicasets', 'apps/controllerrevisions'])
