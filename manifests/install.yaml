@@ -732,14 +732,17 @@ webhooks:
         apiVersions: [v1]
         resources: [services, serviceaccounts, deployments, poddisruptionbudgets]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [rbac.authorization.k8s.io]
         apiVersions: [v1]
         resources: [roles, rolebindings, clusterroles, clusterrolebindings]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [apiextensions.k8s.io, scheduling.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions, priorityclasses]
         operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-part-of-cloudhold
         expression: >-
@@ -760,6 +763,7 @@ webhooks:
         apiVersions: [v1]
         resources: [deployments, daemonsets]
         operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-a-known-controller
         expression: >-
@@ -782,6 +786,7 @@ webhooks:
         apiVersions: [v1]
         resources: [namespaces]
         operations: [DELETE]
+        scope: "*"
   - name: classes.cloudhold.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -797,11 +802,13 @@ webhooks:
         apiVersions: [v1]
         resources: [ingressclasses]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [servicecatalog.k8s.io]
         apiVersions: [v1beta1]
         resources:
           [clusterservicebrokers, clusterserviceclasses, clusterserviceplans, servicebrokers, serviceclasses, serviceplans]
         operations: [DELETE]
+        scope: "*"
   - name: labelled.cloudhold.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -817,6 +824,7 @@ webhooks:
         apiVersions: ["*"]
         resources: ["*"]
         operations: [DELETE]
+        scope: "*"
     objectSelector:
       matchLabels:
         cloudhold.dev/needed-for-cleanup: "true"

@@ -48,6 +48,14 @@ def test_webhooks_fail_open_quickly():
     assert all(hook["timeoutSeconds"] <= 3 and hook["reinvocationPolicy"] == "IfNeeded" for hook in webhooks)
 
 
+def test_refusals_fail_open_and_see_only_deletes():
+    for hook in objects()["ValidatingWebhookConfiguration"]["webhooks"]:
+        assert (hook["failurePolicy"], hook["timeoutSeconds"]) == ("Ignore", 3)
+        for rule in hook["rules"]:
+            assert rule["operations"] == ["DELETE"]
+            assert "objectSelector" in hook or not {"*", "secrets"} & set(rule["resources"])
+
+
 def test_broker_secrets_are_granted_by_name_or_namespace():
     rendered = yaml.safe_load_all(render('--set-json=instanceSecrets={"a":["auth"],"b":[]}').stdout)
     granted = {

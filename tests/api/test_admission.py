@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lab.aws.cloud import NLB, TYPE
-from lab.guard import wait_for_phase
+from lab.guard import wait_for_phase, wait_until_configurations_are_held
 from lab.kube import FINALIZER, annotations, finalizers, ingress, service
 from lab.process import eventually, steadily
 
@@ -128,6 +128,7 @@ def test_apply_and_replace_cause_no_diff_and_no_write(kube, control_plane, aws_g
     for resource in ("services", "ingresses"):
         for item in kube.items(resource):
             wait_for_phase(kube, item, "Live")
+    wait_until_configurations_are_held(kube)
 
     def versions():
         items = kube.items("services") + kube.items("ingresses")

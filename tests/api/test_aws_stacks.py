@@ -6,7 +6,7 @@ from lab.aws.cloud import TYPE, AwsCluster, tags
 from lab.aws.proxy import REPAIR
 from lab.aws.stacks import Stack
 from lab.guard import command, leftovers, record, wait_for_phase, wait_until_gone, wait_until_recorded
-from lab.kube import FINALIZER, ApiError, finalizers, ingress, service
+from lab.kube import ALLOW_DELETE, FINALIZER, ApiError, finalizers, ingress, service
 from lab.process import eventually, steadily
 
 ALB = {"kubernetes.io/ingress.class": "alb"}
@@ -98,6 +98,7 @@ def test_a_group_from_class_parameters_is_found_after_the_class_is_gone(kube, aw
     assert wait_for_phase(kube, web, "Live")["current"]["details"] == {"group": "shop"}
     stack = Stack(aws, web, group="shop")
     target_group = stack.serve(web)
+    kube.patch("ingressclasses", "alb", ALLOW_DELETE)
     kube.delete("ingressclasses")
     kube.delete("ingresses", "web")
     assert leftovers(wait_for_phase(kube, web, "Leaked")) == {*stack.shared, target_group}

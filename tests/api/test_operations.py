@@ -8,8 +8,16 @@ import pytest
 
 from lab import tools
 from lab.aws.proxy import READ_ONLY
-from lab.guard import Guard, ca_bundle, command, report, wait_for_phase, webhook_answers
-from lab.kube import FINALIZER, SYSTEM, annotations, finalizers, ingress, service
+from lab.guard import (
+    Guard,
+    ca_bundle,
+    command,
+    report,
+    wait_for_phase,
+    wait_until_configurations_are_held,
+    webhook_answers,
+)
+from lab.kube import CONFIGURATIONS, FINALIZER, SYSTEM, annotations, finalizers, ingress, service
 from lab.process import eventually, run, steadily
 
 OTHER = "example.com/other"
@@ -107,12 +115,12 @@ def test_doctor_follows_the_whole_path(kube, aws, proxy, new_guard):
         assert all(check["ok"] or check["fix"] for check in checks)
         return {check["name"] for check in checks if not check["ok"]}
 
-    assert failed() >= {"leader", "certificate", "provider", "admission"}
+    assert failed() >= {"leader", "certificate", "provider", "admission", "refusals"}
     guard = new_guard(proxy.environment(READ_ONLY)).start()
     eventually(lambda: leads(guard))
-    assert [check["ok"] for check in report(kube, "doctor")["checks"]] == [True] * 6
+    assert [check["ok"] for check in report(kube, "doctor")["checks"]] == [True] * 7
     guard.kill()
-    assert failed() == {"leader", "admission"}
+    assert failed() == {"leader", "admission", "refusals"}
 
 
 @pytest.fixture
@@ -127,6 +135,7 @@ def guarded_objects(kube, aws_guard):
     held = kube.create("ingresses", ingress("held", {"kubernetes.io/ingress.class": "alb"}))
     kube.delete("ingresses", "held")
     wait_for_phase(kube, held, "Draining")
+    wait_until_configurations_are_held(kube)
     guard.kill()
 
 
@@ -149,9 +158,10 @@ def test_uninstall_asks_then_removes_everything_and_can_run_again(kube, guarded_
 
 def test_uninstall_frees_every_object_after_kubectl_delete(kube, guarded_objects):
     assert "cloudhold uninstall" in tools.INSTALL_FILE.read_text().splitlines()[0]
-    kube.kubectl("delete", "-f", tools.INSTALL_FILE)
+    kube.kubectl("delete", "-f", tools.INSTALL_FILE, "--wait=false")
     assert f"Ingress {kube.namespace}/held" in command(kube, "uninstall", "--yes").stdout
     assert_freed(kube)
+    assert not any(kube.find(resource, "cloudhold") for resource in CONFIGURATIONS)
 
 
 def test_an_interrupted_uninstall_is_finished_by_the_next(kube, guarded_objects):
@@ -194,6 +204,7 @@ def test_the_guard_has_no_right_beyond_its_needs(kube):
         ["patch", "services"],
         ["delete", "services"],
         ["update", "mutatingwebhookconfigurations/other"],
+        ["update", "validatingwebhookconfigurations/other"],
     ]:
         assert guard.kubectl("auth", "can-i", *right, expect=1).stdout == "no\n"
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab import tools
-from lab.kube import SYSTEM, ApiError, Json, Kube
+from lab.kube import CONFIGURATIONS, SYSTEM, ApiError, Json, Kube
 from lab.process import Process, eventually, free_port
 
 # Every write of cloudhold's, so that a test can count them.
@@ -139,13 +139,19 @@ def is_terminating(item: Json | None) -> bool:
 
 def wipe(admin: Kube) -> None:
     """Removes what a test left, so that the next can use the same API server."""
-    for configuration in admin.items("mutatingwebhookconfigurations"):
-        admin.delete("mutatingwebhookconfigurations", configuration["metadata"]["name"])
+    wipe_configurations(admin)
     wipe_objects(admin)
     for resource in ("footprints", "ingressclasses", "nodes"):
         admin.delete(resource)
     for resource in ("configmaps", "secrets", "leases"):
         admin.within(SYSTEM).delete(resource)
+
+
+def wipe_configurations(admin: Kube) -> None:
+    for resource in CONFIGURATIONS:
+        admin.delete(resource)
+        for held in admin.items(resource):
+            admin.patch(resource, held["metadata"]["name"], {"metadata": {"finalizers": None}})
 
 
 def wipe_objects(admin: Kube) -> None:

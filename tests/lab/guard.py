@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lab import tools
-from lab.kube import SYSTEM, Json, Kube, annotations, service
+from lab.kube import CONFIGURATIONS, SYSTEM, Json, Kube, annotations, finalizers, service
 from lab.process import Process, eventually, free_port, run
 
 QUICK = {"CLOUDHOLD_GRACE": "4s", "CLOUDHOLD_SETTLE": "1s"}
@@ -25,6 +25,12 @@ class Guard:
         self.process: Process | None = None
 
     def start(self, webhook_port: int | None = None) -> "Guard":
+        process = self.launch(webhook_port).process
+        assert process
+        process.wait_until(lambda: webhook_answers(self.admin), "the API server to call the webhook")
+        return self
+
+    def launch(self, webhook_port: int | None = None) -> "Guard":
         """`webhook_port` is another replica's, where the API server is to send its reviews."""
         addresses = [
             f"--listen=127.0.0.1:{self.port}",
@@ -33,7 +39,6 @@ class Guard:
         ]
         self.process = Process([tools.cloudhold(), "run", *addresses, *self._flags], self._log, self._env)
         self.process.wait_until(lambda: self.fetch("/readyz")[0] == 200, "cloudhold to be ready")
-        self.process.wait_until(lambda: webhook_answers(self.admin), "the API server to call the webhook")
         return self
 
     def kill(self) -> None:
@@ -72,6 +77,13 @@ def webhook_answers(admin: Kube) -> bool:
     """The webhook drops this annotation on every create, whatever its providers' state."""
     probe = service("probe", {"cloudhold.dev/previous": "[]"}, type="ClusterIP")
     return not annotations(admin.within("default").create("services", probe, dry_run=True))
+
+
+def wait_until_configurations_are_held(admin: Kube) -> None:
+    eventually(
+        lambda: all(finalizers(admin.get(resource, "cloudhold")) for resource in CONFIGURATIONS),
+        "our finalizer on the webhook configurations",
+    )
 
 
 def ca_bundle(admin: Kube) -> str:

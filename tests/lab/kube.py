@@ -15,6 +15,8 @@ Json = dict[str, Any]
 
 FINALIZER = "cloudhold.dev/cleanup"
 SYSTEM = "cloudhold-system"
+CONFIGURATIONS = ("mutatingwebhookconfigurations", "validatingwebhookconfigurations")
+ALLOW_DELETE = {"metadata": {"annotations": {"cloudhold.dev/allow-delete": "true"}}}
 
 # Each resource's API, and whether it is namespaced.
 _RESOURCES = {
@@ -36,6 +38,7 @@ _RESOURCES = {
     "clusterrolebindings": ("apis/rbac.authorization.k8s.io/v1", False),
     "customresourcedefinitions": ("apis/apiextensions.k8s.io/v1", False),
     "mutatingwebhookconfigurations": ("apis/admissionregistration.k8s.io/v1", False),
+    "validatingwebhookconfigurations": ("apis/admissionregistration.k8s.io/v1", False),
 }
 
 

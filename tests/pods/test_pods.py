@@ -22,11 +22,13 @@ from lab.guard import (
     provision,
     record,
     wait_for_phase,
+    wait_until_configurations_are_held,
     wait_until_gone,
     webhook_answers,
 )
-from lab.kube import FINALIZER, SYSTEM, finalizers, service
+from lab.kube import CONFIGURATIONS, FINALIZER, SYSTEM, finalizers, service
 from lab.process import eventually, run, steadily
+from lab.refusals import refusal
 
 # Guarded, and left alone by the service controller.
 CLAIMED = {"loadBalancerClass": "service.k8s.aws/nlb", "allocateLoadBalancerNodePorts": False}
@@ -126,12 +128,16 @@ def test_kubectl_install(lab, kube, proxy):
     ]
     assert sorted(scrape["cloudhold_leader"] for scrape in scrapes) == [0, 1]
 
+    eventually(lambda: not refusal(kube, "namespaces", SYSTEM), "the configurations to be let go")
     before = versions(kube), set(pods(kube))
     run(["make", "-C", tools.ROOT, "deploy", f"IMAGE={lab.image}"], lab.env)
     assert (versions(kube), set(pods(kube))) == before
 
     guarded = kube.create("services", service("guarded", **CLAIMED))
     assert finalizers(guarded) == [FINALIZER]
+    wait_until_configurations_are_held(kube)
+    assert "Service default/guarded" in kube.kubectl("delete", "-f", tools.INSTALL_FILE, expect=1).stderr
+    assert set(pods(kube)) == before[1]
     command(kube, "uninstall", "--yes")
     assert (pods(kube), finalizers(kube.get("services", "guarded"))) == ({}, [])
 
@@ -158,6 +164,7 @@ def test_helm_install_and_uninstall(lab, kube, proxy):
     assert (kube.find("services", "web"), finalizers(kube.get("services", "guarded"))) == (None, [])
     assert kube.find("customresourcedefinitions", "footprints.cloudhold.dev") is None
     assert kube.find("clusterroles", "cloudhold-uninstall") is None
+    assert not any(kube.find(resource, "cloudhold") for resource in CONFIGURATIONS)
 
 
 def test_host_network_and_own_certificate(lab, kube, proxy, tmp_path):

@@ -25,14 +25,17 @@ webhooks:
         apiVersions: [v1]
         resources: [services, serviceaccounts, deployments, poddisruptionbudgets]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [rbac.authorization.k8s.io]
         apiVersions: [v1]
         resources: [roles, rolebindings, clusterroles, clusterrolebindings]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [apiextensions.k8s.io, scheduling.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions, priorityclasses]
         operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-part-of-cloudhold
         expression: >-
@@ -45,6 +48,7 @@ webhooks:
         apiVersions: [v1]
         resources: [deployments, daemonsets]
         operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-a-known-controller
         expression: >-
@@ -59,6 +63,7 @@ webhooks:
         apiVersions: [v1]
         resources: [namespaces]
         operations: [DELETE]
+        scope: "*"
   - name: classes.cloudhold.dev
     {{- include "cloudhold.refusal" . | nindent 4 }}
     rules:
@@ -66,11 +71,13 @@ webhooks:
         apiVersions: [v1]
         resources: [ingressclasses]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [servicecatalog.k8s.io]
         apiVersions: [v1beta1]
         resources:
           [clusterservicebrokers, clusterserviceclasses, clusterserviceplans, servicebrokers, serviceclasses, serviceplans]
         operations: [DELETE]
+        scope: "*"
   - name: labelled.cloudhold.dev
     {{- include "cloudhold.refusal" . | nindent 4 }}
     rules:
@@ -78,6 +85,7 @@ webhooks:
         apiVersions: ["*"]
         resources: {{ toJson .Values.webhook.labelled.resources }}
         operations: [DELETE]
+        scope: "*"
     objectSelector:
       matchLabels:
         cloudhold.dev/needed-for-cleanup: "true"

@@ -1,5 +1,6 @@
 import pytest
 
+from lab.control_plane import wipe_configurations
 from lab.instances.cluster import CATALOG, install_crds, register, remove_crds
 from lab.instances.servers import PASSWORD, Broker
 
@@ -17,7 +18,7 @@ def start(kube, new_guard):
     for guard in guards:
         guard.kill()
     written = [guard.log() for guard in guards], kube.items("footprints"), kube.items("events")
-    kube.delete("mutatingwebhookconfigurations", "cloudhold")
+    wipe_configurations(kube)
     remove_crds(kube)
     assert PASSWORD not in str(written)
 

@@ -19,7 +19,7 @@ from lab.instances.cluster import (
     remove_crds,
 )
 from lab.instances.servers import PASSWORD, Broker, Server, self_signed
-from lab.kube import FINALIZER
+from lab.kube import ALLOW_DELETE, FINALIZER
 from lab.process import eventually, steadily
 
 
@@ -115,6 +115,7 @@ def test_a_namespace_goes_with_its_broker_class_and_secret(kube, broker, start):
     start(f"--broker-allow-url={broker.url}")
     broker.states["db"] = "ready"
     instance = provision(kube, "db", "db", namespaced=True)
+    kube.patch("secrets", "auth", ALLOW_DELETE)
     kube.delete("namespaces", kube.namespace)
     eventually(lambda: not kube.find("secrets", "auth"), "the Secret to go")
     instance.wait_for("Leaked")

@@ -5,6 +5,7 @@ import pytest
 from lab.guard import command
 from lab.instances.cluster import SAP, Instance, grant_secret, install_crds
 from lab.instances.servers import PASSWORD, ServiceManager
+from lab.refusals import deployment, refusal, wait_for_refusal
 
 SECRET = "sap-btp-service-operator"
 
@@ -52,6 +53,16 @@ def test_the_id_outlasts_the_status_and_repair_respects_what_must_stay(kube, man
     command(kube, "repair", leaked.target, "--yes")
     leaked.wait_until_let_go()
     assert set(manager.instances) == {("team", "foreign"), ("team", "kept")}
+
+
+def test_the_operator_and_the_pinned_secret_cannot_be_deleted(kube, manager, guard):
+    operator = kube.within(f"{kube.namespace}-operator")
+    deployment(operator, "sap-btp-operator-controller-manager")
+    provision(kube, manager, "db")
+    assert f"ServiceInstance {kube.namespace}/db" in wait_for_refusal(kube, "secrets", SECRET)
+    assert refusal(operator, "deployments", "sap-btp-operator-controller-manager")
+    assert refusal(operator, "namespaces", operator.namespace)
+    assert (refusal(operator, "secrets", SECRET), operator.warnings) == ("", [])
 
 
 def test_a_fallback_secret_cannot_give_a_false_404(kube, manager, guard):
