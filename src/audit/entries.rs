@@ -1,6 +1,6 @@
 //! One verdict for each resource, from what every object's search said of it. Pure.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use crate::{
     footprint::Record,
@@ -114,11 +114,37 @@ impl Tally {
         best.used_by.extend(other.used_by);
     }
 
+    /// An object that only said "this is not mine" is no reason to keep what is proven to be the cluster's.
+    pub fn add_ownerless(&mut self, finding: Finding) {
+        let is_disowned = |(seen, _): &(Finding, Owner)| {
+            seen.proof == Proof::None && matches!(seen.standing, Standing::Spared(_))
+        };
+        if finding.proof > Proof::None && self.0.get(&finding.resource).is_some_and(is_disowned) {
+            self.0.remove(&finding.resource);
+        }
+        self.add(finding, Owner::Nobody);
+    }
+
+    /// A finding that leaves the resource to another object gives way to that object's own.
+    pub fn add_all(&mut self, found: Vec<(Finding, Owner)>) {
+        let key = |finding: &Finding, path: &str| (finding.resource.clone(), path.to_lowercase());
+        let proven =
+            found.iter().filter(|(finding, _)| finding.left_to.is_none() && finding.proof > Proof::None);
+        let heirs = BTreeSet::from_iter(
+            proven.filter_map(|(finding, owner)| Some(key(finding, &owner.object()?.path()))),
+        );
+        for (finding, owner) in found {
+            if finding.left_to.as_ref().is_none_or(|heir| !heirs.contains(&key(&finding, heir))) {
+                self.add(finding, owner);
+            }
+        }
+    }
+
     /// Each object spares these for the sake of the others, which is no reason once all of them are going.
     pub fn add_cluster_wide(&mut self, finding: Finding, is_emptied: bool) {
         let seen = self.0.get(&finding.resource).map(|(seen, _)| &seen.standing);
         match seen {
-            Some(Standing::Spared(_)) if is_emptied => drop(self.0.remove(&finding.resource)),
+            Some(Standing::Spared(_)) => drop(self.0.remove(&finding.resource)),
             Some(_) if !is_emptied => return,
             _ => {}
         }
@@ -179,6 +205,19 @@ mod tests {
     }
 
     #[test]
+    fn a_resource_that_is_left_to_another_object_is_judged_by_that_one() {
+        let judged = |heir: &str| {
+            let first = Finding { left_to: Some("team/b".into()), ..spared(finding("a", Proof::Uid, &[])) };
+            let heir = Owner::Vanished(ObjectRef::inferred(crate::kinds::Kind::Service, Some(heir)));
+            let mut tally = Tally::default();
+            tally.add_all(vec![(first, gone()), (finding("a", Proof::Name, &[]), heir)]);
+            outcomes(tally)
+        };
+        assert_eq!(judged("team/b"), [(Class::Orphan, true)]);
+        assert_eq!(judged("team/c"), [(Class::Kept, false)]);
+    }
+
+    #[test]
     fn what_an_unattributed_resource_uses_remains_and_is_not_deleted() {
         let mut tally = Tally::default();
         tally.add(finding("a", Proof::None, &[]), gone());
@@ -196,7 +235,7 @@ mod tests {
             tally.add_cluster_wide(finding("rule", Proof::Name, &[]), is_emptied);
             outcomes(tally)[1..].to_vec()
         };
-        assert_eq!(judged(false, false), [(Class::InUse, false), (Class::Kept, false)]);
+        assert_eq!(judged(false, false), [(Class::InUse, false); 2]);
         assert_eq!(judged(true, false), [(Class::Orphan, false), (Class::Orphan, true)]);
         assert_eq!(judged(true, true)[0], (Class::InUse, false));
     }

@@ -18,6 +18,9 @@ pub struct Ledger {
     /// The provider id of every Node that was seen.
     pub nodes: BTreeSet<String>,
     pub objects: Vec<Account>,
+    /// Objects that showed another's address, which they lose when that one is deleted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub republishers: BTreeSet<String>,
 }
 
 /// One object. It outlasts the evidence for it, which is deleted before some of the object's resources are.
@@ -42,6 +45,9 @@ pub struct Account {
     pub resources: Vec<Sighting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub located: Option<Identity>,
+    /// An instance is gone. Its broker's word, or its controller's, may be given only once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirmed: bool,
 }
 
 fn include<T: PartialEq>(known: &mut Vec<T>, seen: impl IntoIterator<Item = T>) {
@@ -64,6 +70,7 @@ impl Account {
             addresses: Vec::new(),
             resources: Vec::new(),
             located: None,
+            confirmed: false,
         }
     }
 

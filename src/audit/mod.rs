@@ -118,6 +118,28 @@ impl<'a> Auditor<'a> {
         }
     }
 
+    /// A wrong scope lists without error, and looks clean. Load balancers that the cluster knows of give it away.
+    pub fn check_scope(self, entries: &[Entry]) -> Result<(), Unknown> {
+        let Some(Context { view, providers, .. }) = self.context() else { return Ok(()) };
+        let is_provisioned = |subject: &Arc<Subject>| {
+            !subject.is_terminating()
+                && !subject.addresses.is_empty()
+                && !view.is_opted_out(subject)
+                && providers
+                    .claim(subject, &view.classes())
+                    .is_some_and(|claim| claim.provider.cloud().is_some())
+        };
+        match view.subjects().into_iter().find(is_provisioned) {
+            Some(subject) if entries.iter().all(|entry| entry.class() == Class::Unattributed) => {
+                Err(Unknown::new(format!(
+                    "{} has an address, but the cloud shows nothing of this cluster; check the scope, or opt the object out",
+                    subject.reference
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn nodes(self) -> Result<Vec<Node>, Unknown> {
         let Some(context) = self.context() else { return Ok(Vec::new()) };
         context.cluster.nodes().await.map_err(|error| Unknown::because("cannot list Nodes", &*error))
@@ -179,21 +201,22 @@ impl<'a> Search<'a> {
         }
         let unproven = roll::follow(census.leads, self.auditor.context(), &self.home.provider, ledger);
 
-        let mut tally = Tally::default();
+        let (mut tally, mut found) = (Tally::default(), Vec::new());
         for accounts in ledger.objects.chunks_mut(CONCURRENT_SEARCHES) {
             let own = accounts.iter_mut().filter(|account| account.provider == self.home.provider);
             for (findings, owner) in try_join_all(own.map(|account| self.one_object(account))).await? {
-                findings.into_iter().for_each(|finding| tally.add(finding, owner.clone()));
+                found.extend(findings.into_iter().map(|finding| (finding, owner.clone())));
             }
             // In the guard, the lease is renewed on this task.
             tokio::task::yield_now().await;
         }
+        tally.add_all(found);
         for account in unproven {
             for finding in self.unproven(&account).await? {
                 tally.add(finding, Owner::Inferred(account.object.clone()));
             }
         }
-        census.ownerless.into_iter().for_each(|finding| tally.add(finding, Owner::Nobody));
+        census.ownerless.into_iter().for_each(|finding| tally.add_ownerless(finding));
         for finding in census.cluster_wide {
             tally.add_cluster_wide(finding, self.auditor.is_emptied);
         }
@@ -205,6 +228,9 @@ impl<'a> Search<'a> {
         let tracked = context.and_then(|context| context.view.object(&account.object));
         let subject = tracked.as_ref().map(|tracked| &*tracked.subject);
         let living = subject.filter(|subject| !subject.is_terminating());
+        if let Some((subject, context)) = subject.zip(context) {
+            account.opted_out = context.view.is_opted_out(subject);
+        }
         let mut record = account.record(self.home, living.and_then(|it| self.cloud.claim(it, &self.classes)));
         let query = Query { object: &account.object, subject, record: &record, ..self.query_for_nobody() };
         let mut findings = self.cloud.find(&query).await?.findings;
@@ -228,6 +254,7 @@ impl<'a> Search<'a> {
                 finding.obstruct(reason);
             }
             if account.opted_out {
+                finding.left_to = None;
                 finding.spare(format!("{} is opted out with {}", account.object, names::IGNORE));
             } else if is_draining {
                 finding.standing = Standing::Wanted;

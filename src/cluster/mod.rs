@@ -1,6 +1,7 @@
 //! The Kubernetes side: a connection, uncached reads, careful writes and a watched view.
 
 mod churn;
+mod gateways;
 pub mod installed;
 pub mod lease;
 pub mod namespaces;
@@ -21,7 +22,7 @@ use kube::{
     api::{DynamicObject, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-pub use reads::{Node, list};
+pub use reads::Node;
 pub use view::{Tracked, View};
 pub use watch::{Change, load, load_objects, watch, watch_deployments};
 

@@ -81,6 +81,7 @@ async fn audit(session: &Session, receipt: &mut Receipt) -> Result<Vec<Entry>, U
     }
     let auditor = Auditor { site: Site::Listed(&session.context), is_emptied: false };
     let entries = auditor.take(&mut receipt.known, Duration::ZERO).await?;
+    auditor.check_scope(&entries)?;
     receipt.note_clouds(&entries);
     Ok(entries)
 }

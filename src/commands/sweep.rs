@@ -111,6 +111,10 @@ async fn check_server_is_gone(flags: &ClusterFlags, receipt: &Receipt) -> Result
     let Some(flags) = flags.for_server(&receipt.cluster.server) else { return Ok(()) };
     match tokio::time::timeout(PROBE_TIMEOUT, Cluster::connect(&flags)).await {
         Ok(Ok(cluster)) if cluster.uid == receipt.cluster.uid => Err(alive("its API server answers")),
+        // Only that cluster has a certificate from the kubeconfig's CA.
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(_))) => {
+            Err(alive(&format!("its API server answers ({})", text::causes(&*error))))
+        }
         _ => Ok(()),
     }
 }

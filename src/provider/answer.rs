@@ -42,6 +42,8 @@ pub struct Finding {
     pub obstacle: Option<String>,
     /// A machine or address that it sends traffic to, which exists and is none of the cluster's Nodes.
     pub serves: Option<String>,
+    /// The `namespace/name` of the object that has taken it over, if it is spared for that reason.
+    pub left_to: Option<String>,
     /// Whatever the provider needs to delete it.
     pub handle: Value,
 }
@@ -100,6 +102,7 @@ impl Finding {
             used_by: Vec::new(),
             obstacle: None,
             serves: None,
+            left_to: None,
             handle: Value::Null,
         }
     }

@@ -29,7 +29,7 @@ pub struct Instances<'a> {
     choice: Option<Choice>,
     /// Those that the guard has been seen to hold. It lets go of one only once it has confirmed.
     held: BTreeSet<ObjectRef>,
-    confirmed: BTreeSet<ObjectRef>,
+
     /// For those with no Footprint to count them in.
     attempts: BTreeMap<ObjectRef, Retry>,
     pub entries: Vec<Entry>,
@@ -39,8 +39,8 @@ pub struct Instances<'a> {
 
 impl<'a> Instances<'a> {
     pub fn new(context: &'a Context, choice: Option<Choice>) -> Self {
-        let (held, confirmed, attempts) = Default::default();
-        Self { context, choice, held, confirmed, attempts, entries: Vec::new(), requested: Vec::new() }
+        let (held, attempts) = Default::default();
+        Self { context, choice, held, attempts, entries: Vec::new(), requested: Vec::new() }
     }
 
     pub fn providers(&self) -> impl Iterator<Item = &'a dyn Provider> + use<'a> {
@@ -68,7 +68,11 @@ impl<'a> Instances<'a> {
         let mut entries = Vec::new();
         for provider in self.providers() {
             self.open_accounts(provider, ledger);
-            for account in ledger.objects.iter_mut().filter(|account| account.provider == provider.name()) {
+            for account in ledger
+                .objects
+                .iter_mut()
+                .filter(|account| account.provider == provider.name() && !account.confirmed)
+            {
                 let object = account.object.clone();
                 let findings = if self.are_deleted() && !account.opted_out {
                     let asked = self.ask(provider, account, repair).await;
@@ -103,7 +107,10 @@ impl<'a> Instances<'a> {
         for footprint in
             view.footprints().iter().filter(|footprint| provider.handles(footprint.spec.object.kind))
         {
-            ledger.account(&footprint.spec.object, provider.name()).note_record(footprint.record());
+            let account = ledger.account(&footprint.spec.object, provider.name());
+            account.note_record(footprint.record());
+            // People release an instance in order to keep it.
+            account.opted_out |= footprint.record().release.is_some();
         }
     }
 
@@ -117,7 +124,7 @@ impl<'a> Instances<'a> {
         let mut finding =
             Finding::leftover(ResourceId::new(instance::RESOURCE, id), Proof::None, "the object names it");
         let reason = match self.choice {
-            _ if account.opted_out => "it is opted out",
+            _ if account.opted_out => "it is opted out, or was released",
             Some(_) => "--instances is keep",
             None => "it may be a database; give --instances delete or --instances keep",
         };
@@ -136,9 +143,8 @@ impl<'a> Instances<'a> {
         let (context, object) = (self.context, account.object.clone());
         let (tracked, footprint) = (context.view.object(&object), context.view.footprint(&object.uid));
         let is_guarded = tracked.as_ref().is_some_and(|tracked| tracked.subject.is_guarded());
-        if self.confirmed.contains(&object)
-            || self.held.contains(&object) && footprint.is_none() && !is_guarded
-        {
+        if self.held.contains(&object) && footprint.is_none() && !is_guarded {
+            account.confirmed = true;
             return Ok(Vec::new());
         }
         let mut record = match footprint {
@@ -162,10 +168,7 @@ impl<'a> Instances<'a> {
             self.requested.extend(outcome.requested);
             outcome.failure.map_or(Ok(()), Err)?;
         }
-        // A broker's word, or its controller's, may be given only once.
-        if tracked.is_none() && verdicts.is_empty() {
-            self.confirmed.insert(object);
-        }
+        account.confirmed = tracked.is_none() && verdicts.is_empty();
         Ok(verdicts)
     }
 

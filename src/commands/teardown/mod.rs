@@ -9,7 +9,7 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
-use jiff::Timestamp;
+
 use kube::api::{DeleteParams, Preconditions};
 use serde::Serialize;
 
@@ -41,7 +41,8 @@ const CONCURRENT_DELETES: usize = 16;
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(15);
 /// While it only waits, a resource's tags and backends need not be read in every round.
 const DETAILS_AGE: Duration = Duration::from_secs(120);
-const PLAN_ATTEMPTS: usize = 4;
+/// Long enough for a write to an Azure load balancer, during which nothing can be told of it.
+const PLAN_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
@@ -76,7 +77,7 @@ struct Teardown<'a> {
     cleanup: Cleanup<'a>,
     instances: Instances<'a>,
     uncovered: Vec<String>,
-    explained: HashSet<String>,
+
     /// The latest look read the cloud in full, whatever a broker said.
     has_read_cloud: bool,
 }
@@ -103,7 +104,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         cleanup: Cleanup::new(auditor, &flags.cleanup, &context.budget, session.receipt(Some(&file))?),
         instances: Instances::new(context, flags.instances),
         uncovered: Vec::new(),
-        explained: HashSet::new(),
+
         has_read_cloud: false,
     };
     if teardown.plan(&session).await? {
@@ -130,17 +131,19 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
 impl Teardown<'_> {
     /// Returns whether both the cluster and the cloud could be read.
     async fn plan(&mut self, session: &Session) -> Result<bool> {
-        for attempt in 1..=PLAN_ATTEMPTS {
-            match self.clouds(session).await {
-                Ok(()) if self.look(DETAILS_AGE, false).await? => return Ok(true),
-                Ok(()) => {}
-                Err(unknown) => self.cleanup.unknown = Some(unknown),
-            }
-            if attempt < PLAN_ATTEMPTS {
-                self.cleanup.wait(Timestamp::MAX).await;
-            }
+        if let Err(unknown) = self.clouds(session).await {
+            self.cleanup.unknown = Some(unknown);
+            return Ok(false);
         }
-        Ok(false)
+        let give_up_at = clock::now().plus(PLAN_PATIENCE.min(self.context.settings.grace()));
+        while !self.look(DETAILS_AGE, false).await? {
+            if clock::now() >= give_up_at || self.cleanup.is_overdue() {
+                return Ok(false);
+            }
+            self.cleanup.wait(give_up_at).await;
+        }
+        self.cleanup.unknown = self.cleanup.auditor.check_scope(&self.cleanup.entries).err();
+        Ok(self.cleanup.unknown.is_none())
     }
 
     async fn clouds(&mut self, session: &Session) -> Result<(), Unknown> {
@@ -162,7 +165,7 @@ impl Teardown<'_> {
         }
         self.has_read_cloud = cleanup.look(details_age).await?;
         if self.has_read_cloud {
-            match uncovered::find(self.context, &cleanup.receipt.known, &mut self.explained).await {
+            match uncovered::find(self.context, &mut cleanup.receipt.known).await {
                 Ok(uncovered) => (self.uncovered, cleanup.unknown) = (uncovered, instances.err()),
                 Err(error) => cleanup.unknown = Some(Unknown::because("cannot read the cluster", &*error)),
             }
@@ -189,6 +192,14 @@ impl Teardown<'_> {
         self.doomed().into_iter().filter(|subject| !subject.is_terminating()).collect()
     }
 
+    /// Deleting it would cut this command off.
+    fn fronts_api_server(&self, subject: &Subject) -> bool {
+        let server = reqwest::Url::parse(&self.context.cluster.server).ok();
+        let host =
+            server.as_ref().and_then(|url| url.host_str()).unwrap_or_default().trim_matches(['[', ']']);
+        subject.addresses.iter().any(|address| address.eq_ignore_ascii_case(host))
+    }
+
     fn show_plan(&self) {
         let cleanup = &self.cleanup;
         cleanup.say(format!("Cluster: {}", self.context.cluster.server));
@@ -206,9 +217,12 @@ impl Teardown<'_> {
         }
         cleanup.say_section("Left over already", &cleanup::REMAINING);
         cleanup.say("");
-        for entry in self.instances.entries.iter().filter(|_| !self.instances.are_deleted()) {
-            let reason = entry.verdict.clone().refusal().unwrap_or_default();
-            cleanup.say(format!("{} stays: {reason}.", entry.owner.name().unwrap_or_default()));
+        for entry in self.instances.entries.iter().filter(|entry| entry.class() != Class::InUse) {
+            let (owner, resource) = (entry.owner.name().unwrap_or_default(), &entry.finding.resource);
+            cleanup.say(match entry.verdict.clone().refusal() {
+                Some(reason) => format!("{resource} of {owner} stays: {reason}."),
+                None => format!("{resource} is left over from {owner}. With --repair, it is deprovisioned."),
+            });
         }
         self.uncovered.iter().for_each(|name| cleanup.say(format!("{name} stays: no provider covers it.")));
         let shared = cleanup
@@ -287,6 +301,12 @@ impl Teardown<'_> {
             self.cleanup.receipt.known.objects.iter().map(|it| it.object.uid.clone()).collect();
         let living =
             Vec::from_iter(self.living().into_iter().filter(|it| recorded.contains(&it.reference.uid)));
+        let (fronts, living): (Vec<_>, Vec<_>) =
+            living.into_iter().partition(|it| self.fronts_api_server(it));
+        for front in fronts {
+            let cause = format!("{} is the way to the API server, so it is left for sweep", front.reference);
+            self.cleanup.complain(Unknown::new(cause));
+        }
         let mut deleted = 0;
         for subjects in living.chunks(CONCURRENT_DELETES) {
             let outcomes =

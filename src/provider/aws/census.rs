@@ -40,7 +40,22 @@ impl Cloud for Aws {
             let inspection = Inspection { api, scope: query.scope, inventory, owner, since };
             self.inspector.inspect(&inspection, &mut cluster_wide).await?;
         }
-        let ownerless = ownerless(inventory, owner, self.environment.cluster.is_none());
+        let has_gateways =
+            tagged(inventory).any(|(_, tags)| stack(tags).is_some_and(|(of, _)| of == "gateway"));
+        let gateways = match &self.environment.cluster {
+            // The guard has no right to list them.
+            _ if self.environment.is_guard => None,
+            Some(cluster) if has_gateways => {
+                let listed = cluster
+                    .gateways()
+                    .await
+                    .map_err(|error| Unknown::because("cannot read the cluster", &*error))?;
+                Some(Vec::from_iter(listed.iter().map(|gateway| gateway.path())))
+            }
+            _ => Some(Vec::new()),
+        };
+        let mut ownerless = ownerless(inventory, owner, gateways.as_deref());
+        ownerless.extend(nlb_security_groups(inventory, owner));
         Ok(Census { leads, ownerless, cluster_wide })
     }
 
@@ -159,15 +174,15 @@ fn lead_by_name(tags: &Tags, owner: &Owner) -> Option<Lead> {
 }
 
 /// A Gateway's resources, and a target group that a former member left in a living group of Ingresses.
-fn ownerless(inventory: &Inventory, owner: &Owner, cluster_is_gone: bool) -> Vec<Finding> {
+fn ownerless(inventory: &Inventory, owner: &Owner, gateways: Option<&[String]>) -> Vec<Finding> {
     let mut found = Vec::new();
     for (resource, tags) in tagged(inventory).filter(|(_, tags)| owner.has_stack_cluster_tag(tags)) {
         let mut finding = match stack(tags) {
             Some(("gateway", path)) => {
-                let proof = if cluster_is_gone { Proof::Name } else { Proof::None };
+                let proof = if gateways.is_some() { Proof::Name } else { Proof::None };
                 let mut finding = Finding::leftover(resource, proof, format!("tagged for Gateway {path}"));
                 finding.obstruct("cloudhold does not cover Gateways");
-                finding
+                finding.wanted_if(gateways.into_iter().flatten().any(|living| living == path))
             }
             Some(("ingress", group)) if resource.kind == TARGET_GROUP && !group.contains('/') => {
                 let listed =
@@ -184,6 +199,26 @@ fn ownerless(inventory: &Inventory, owner: &Owner, cluster_is_gone: bool) -> Vec
         found.push(finding);
     }
     found
+}
+
+/// The cloud controller manager gives these only the cluster's tag, and a name that takes a whole UID to check.
+fn nlb_security_groups(inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+    let is_named_like_one = |name: &str| match Vec::from_iter(name.split('-'))[..] {
+        ["k8s", _, _, hash] => hash.len() == 10 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        _ => false,
+    };
+    let groups = inventory.security_groups.iter().filter(|group| {
+        is_named_like_one(&group.group_name)
+            && owner.has_cluster_tag(&group.tag_set)
+            && stack(&group.tag_set).is_none()
+    });
+    let finding = |group: &wire::SecurityGroup| {
+        let evidence = format!("{} is tagged for this cluster, and named like an NLB's", group.group_name);
+        let finding =
+            Finding::leftover(ResourceId::new(SECURITY_GROUP, &group.group_id), Proof::None, evidence);
+        Finding { used_by: find::balancers_with(group, inventory).collect(), ..finding }
+    };
+    groups.map(finding).collect()
 }
 
 fn cluster_wide(inventory: &Inventory, owner: &Owner, cluster: &str) -> Vec<Finding> {

@@ -51,6 +51,9 @@ pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Fin
         finding.spare("it has no service tag, so it is the user's own");
     }
     for service in services.iter().filter(|service| !service.eq_ignore_ascii_case(&path)) {
+        if !is_tagged && finding.is_leftover() {
+            finding.left_to = Some((*service).to_owned());
+        }
         if !is_tagged || owner.is_living(service) {
             finding.spare(format!("it is tagged for Service {service}"));
         }

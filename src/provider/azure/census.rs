@@ -77,8 +77,11 @@ fn balancer_tie(balancer: &Value, place: Place, machines: &Machines, cluster_is_
         is_named if nodes > 0 && (is_named || nodes == members.len()) => {
             proven("which serves this cluster's Nodes")
         }
+        true if !members.is_empty() && members.iter().all(|member| machines.is_nodes_address(member)) => {
+            proven("which is named after this cluster, and serves its Nodes' addresses")
+        }
         true if members.is_empty() || cluster_is_gone => proven("which is named after this cluster"),
-        false if nodes == 0 && !members.is_empty() => None,
+        false if nodes == 0 && members.iter().any(|member| !machines.is_nodes_address(member)) => None,
 
         _ => Some(Tie::Unproven),
     }

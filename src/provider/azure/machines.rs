@@ -75,8 +75,12 @@ impl<'a> Machines<'a> {
         let machine = interface.and_then(|interface| interface.link("virtualMachine"));
         self.nodes.iter().any(|node| {
             machine_of(node).is_some_and(|own| is_within(machine.as_deref().unwrap_or(member), &own))
-                || node.addresses.iter().any(|address| is_same_address(address, member))
         })
+    }
+
+    /// This says less, as another network can have the same addresses.
+    pub fn is_nodes_address(&self, member: &str) -> bool {
+        self.nodes.iter().flat_map(|node| &node.addresses).any(|address| is_same_address(address, member))
     }
 }
 
@@ -97,9 +101,11 @@ pub async fn sign_of_life(
     let standalone = interfaces.iter().filter_map(|item| Some((item.link("virtualMachine")?, item.id())));
     let scaled = scale_sets.iter().filter(|set| set["sku"]["capacity"] != 0).map(|set| (set.id(), set.id()));
     let foreign = Vec::from_iter(others.iter().flat_map(|balancer| attached(balancer)));
-    let is_clusters = |(machine, holder): &(String, String)| match nodes {
-        [] => !foreign.iter().any(|member| is_within(member, holder)),
-        _ => nodes.iter().filter_map(machine_of).any(|node| is_within(&node, machine)),
+    // A pool of addresses does not say whether they are still anyone's.
+    let could_be_any = nodes.is_empty() || own.iter().any(|balancer| !members(balancer).is_empty());
+    let is_clusters = |(machine, holder): &(String, String)| {
+        nodes.iter().filter_map(machine_of).any(|node| is_within(&node, machine))
+            || could_be_any && !foreign.iter().any(|member| is_within(member, holder))
     };
     Ok(standalone.chain(scaled).find(is_clusters).map(|(machine, _)| format!("{machine} exists")))
 }

@@ -5,7 +5,10 @@ mod find;
 mod locate;
 mod proof;
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -15,7 +18,7 @@ use super::{
 use crate::{
     clock,
     cluster::Node,
-    footprint::Deprovision,
+    footprint::{Deprovision, Record},
     kinds::{Kind, Subject, ingress::IngressClasses, instance},
 };
 
@@ -38,6 +41,8 @@ pub struct Broker {
     environment: Environment,
     clients: endpoint::Clients,
     memory: secrets::Memory,
+    /// By UID. A teardown may run where there are no Footprints to note them in.
+    deprovisions: Mutex<HashMap<String, Deprovision>>,
 }
 
 impl Broker {
@@ -47,11 +52,15 @@ impl Broker {
             environment: environment.clone(),
             clients: endpoint::Clients::default(),
             memory: secrets::Memory::default(),
+            deprovisions: Mutex::default(),
         }
     }
 
     /// The loop must learn what a command was told, since some brokers say it only once.
     async fn note(&self, query: &Query<'_>, deprovision: Deprovision) -> Result<(), Unknown> {
+        if !self.environment.is_guard {
+            self.deprovisions.lock().insert(query.object.uid.clone(), deprovision.clone());
+        }
         let cluster = self.environment.living_cluster()?;
         let noted = cluster.amend_footprint(&query.object.uid, |record| {
             record.deprovision = Some(deprovision.clone());
@@ -115,6 +124,10 @@ impl Provider for Broker {
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
         let started_at = clock::now();
+        let noted = self.deprovisions.lock().get(&query.object.uid).cloned();
+        let record =
+            Record { deprovision: query.record.deprovision.clone().or(noted), ..query.record.clone() };
+        let query = &Query { record: &record, ..*query };
         Ok(Found { started_at, findings: Vec::from_iter(find::find(self, query).await?) })
     }
 

@@ -92,8 +92,11 @@ impl Cloud for Gcp {
         {
             return Ok(Some(format!("its instance {} exists", machine.path)));
         }
-        let filled = self.instance_groups(place).await?.into_iter().find(|group| group.size > 0);
-        Ok(filled.map(|group| format!("{} has machines", group.path)))
+        let (search, groups) =
+            (Search { place, inventory: &inventory, query }, self.instance_groups(place).await?);
+        let negs = inventory.all().filter(|item| item.collection() == NEGS && is_own_neg(&search, item));
+        let filled = negs.chain(&groups).find(|group| group.size > 0);
+        Ok(filled.map(|group| format!("{} has backends", group.path)))
     }
 
     fn blocks(&self, kind: &str) -> &'static str {

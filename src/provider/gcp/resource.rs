@@ -72,7 +72,7 @@ pub struct Resource {
     pub cluster_label: Option<String>,
     /// A machine's network tags, or those that a firewall applies to.
     pub tags: Vec<String>,
-    /// How many machines an instance group has.
+    /// How many members an instance group or a NEG has.
     pub size: u64,
     /// The paths that it uses.
     pub links: Vec<String>,

@@ -67,6 +67,12 @@ def test_a_receipt_from_the_clusters_birth_is_enough_for_sweep(kube, gcp, theirs
     assert "forwardingRules" in collections(ids(commands.audit(expect=3)["orphans"]))
     gcp.compute.remove(gcp.cluster.instance(gcp.cluster.zones[0]))
 
+    neg = min(path for path in gcp.paths() - theirs if "networkEndpointGroups" in path)
+    endpoint = {"instance": gcp.compute.add("zones/us-central1-a/instances/later-node")}
+    gcp.compute.set_members(neg, [endpoint])
+    assert "has backends" in commands.sweep(f"--receipt={commands.receipt}", expect=1)["said"]
+    gcp.compute.remove(endpoint["instance"])
+
     by_name = ["--cluster-name=c1", "--gcp-project=test-project", "--gcp-region=us-central1"]
     assert "ids that died with the cluster" in commands.sweep(*by_name, expect=4)["cause"]
     planned = commands.sweep(*by_name, f"--gcp-cluster-uid={gcp.cluster.uid}", expect=3)

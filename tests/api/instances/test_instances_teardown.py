@@ -2,7 +2,8 @@
 
 import pytest
 
-from lab.instances.cluster import CATALOG, PROVISIONED, Instance, register
+from lab.guard import command
+from lab.instances.cluster import CATALOG, PROVISIONED, Instance, provision, register
 from lab.instances.servers import PASSWORD
 from lab.teardown import Commands, ids
 
@@ -13,7 +14,7 @@ def test_an_instance_remains_until_a_flag_decides(kube, broker, start, has_guard
     if has_guard:
         start()
     commands = Commands(kube, tmp_path, {}, "--provider=broker")
-    broker.states["orders"] = "ready"
+    broker.states["orders"], broker.retrievable = "ready", has_guard
     references = {"clusterServiceClassRef": {"name": "class"}, "clusterServicePlanRef": {"name": "plan"}}
     instance = Instance.make(kube, CATALOG, "db", {"externalID": "orders", **references})
     instance.set_status(PROVISIONED)
@@ -27,3 +28,17 @@ def test_an_instance_remains_until_a_flag_decides(kube, broker, start, has_guard
     commands.teardown("--instances=delete", "--repair", expect=0)
     assert (broker.states, len(broker.deletes()), commands.outcomes()) == ({}, 1, {"orders": "deleted"})
     assert PASSWORD not in commands.receipt.read_text()
+
+
+def test_a_released_instance_is_kept_and_a_confirmed_one_stays_confirmed(kube, broker, guard, tmp_path):
+    broker.states.update(kept="ready", ended="ready")
+    kept, ended = provision(kube, "kept", "kept"), provision(kube, "ended", "ended")
+    for instance in (kept, ended):
+        instance.end({})
+    command(kube, "release", kept.target, "--reason=it moves", "--yes")
+    commands = Commands(kube, tmp_path, {}, "--provider=broker")
+    assert "ended is left over" in commands.teardown("--instances=delete", "--repair", expect=0)["said"]
+    assert broker.states == {"kept": "ready"}
+    ended.wait_until_let_go()
+    commands.teardown("--instances=delete", expect=0)
+    assert ids(commands.teardown(expect=0)["kept"]) == {"kept"}

@@ -9,7 +9,7 @@ from lab.aws.cloud import NLB, TYPE, tags
 from lab.aws.proxy import READ_ONLY, REPAIR, Fault, error
 from lab.aws.stacks import Stack
 from lab.control_plane import is_terminating, wipe_objects
-from lab.guard import command, provision, wait_until_gone
+from lab.guard import command, provision, wait_for_phase, wait_until_gone
 from lab.kube import ApiError, ingress, service
 from lab.process import Process, eventually
 from lab.teardown import Commands, ids
@@ -176,6 +176,43 @@ def test_a_load_balancer_that_no_provider_covers_cannot_be_confirmed(kube, reade
         assert not any(map(is_terminating, kube.items("services")))
     finally:
         kube.delete("customresourcedefinitions", f"gateways.{group}")
+
+
+def test_an_address_with_nothing_behind_it_suggests_a_wrong_scope(kube, reader):
+    kube.create("services", service("web"))
+    publish(kube, "services", "web", hostname="elsewhere.example.com")
+    assert "check the scope" in reader.audit(expect=4)["cause"]
+    assert "check the scope" in reader.teardown(expect=4)["cause"]
+    assert not is_terminating(kube.get("services", "web"))
+
+
+def test_the_way_to_the_api_server_and_what_an_opted_out_service_stranded_both_stay(kube, aws, aws_guard, writer):
+    aws.start_controller()
+    aws_guard()
+    _, former = provision(kube, service("api")), provision(kube, service("former"))
+    aws.stop_controller()
+    publish(kube, "services", "api", hostname=None, ip="127.0.0.1")
+    kube.patch("services", "former", {"metadata": {"finalizers": None}, "spec": {"type": "ClusterIP"}})
+    wait_for_phase(kube, former, "Leaked")
+    kube.patch("services", "former", {"metadata": {"annotations": IGNORE}})
+    wait_for_phase(kube, former, "Released")
+    made = identifiers(aws)
+    report = writer.teardown("--repair", expect=3)
+    assert ([item["name"] for item in report["undeleted"]], len(report["kept"])) == (["api"], 3)
+    assert identifiers(aws) == made
+
+
+def test_what_cannot_be_deleted_on_its_tags_alone_is_listed(aws, writer):
+    def security_group(name, tagged):
+        group = aws.moto.ec2.create_security_group(GroupName=name, Description="-", VpcId=aws.network.vpc)
+        aws.moto.ec2.create_tags(Resources=[group["GroupId"]], Tags=tags(tagged))
+        return group["GroupId"]
+
+    gateways = security_group("edge", {"elbv2.k8s.aws/cluster": "c1", "gateway.k8s.aws.alb/stack": "team/edge"})
+    nlbs = security_group("k8s-team-web-0123456789", {"kubernetes.io/cluster/c1": "owned"})
+    report = writer.teardown("--repair", expect=3)
+    assert (ids(report["remaining"]), ids(report["unattributed"])) == ({gateways}, {nlbs})
+    assert identifiers(aws) == {gateways, nlbs}
 
 
 def seed_stacks(kube, aws):

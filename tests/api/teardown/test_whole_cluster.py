@@ -98,6 +98,8 @@ def test_the_whole_control_plane_is_killed(account, plane):
 
     sweep = ["sweep", "--receipt=birth.json"]
     assert "its API server answers" in cloudhold(account, *sweep, "--repair", "--yes", expect=1)
+    kube.kubeconfig.write_text(kube.kubeconfig.read_text().replace(kube.token, "expired"))
+    assert "Unauthorized" in cloudhold(account, *sweep, expect=1)
     plane.stop()
     for arguments in (sweep, ["sweep", *by_name]):
         assert "signs of life" in cloudhold(account, *arguments, "--repair", "--yes", expect=1)

@@ -110,6 +110,11 @@ class Compute:
         with self._state() as store:
             store.replace(at, store.get(at) | fields)
 
+    def set_members(self, path: str, members: list[Json]) -> None:
+        """The instances of a group, or the endpoints of a NEG."""
+        with self._state() as store:
+            store.members[self._locate(path)] = members
+
     def remove(self, path: str) -> None:
         """Deletes a resource, unlogged. Like the cloud, it refuses one that is in use."""
         at = self._locate(path)
