@@ -40,14 +40,15 @@ class ControlPlane:
         self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log"))
         return self._processes[-1]
 
-    def start(self) -> Kube:
-        admin = self.start_api_server("127.0.0.1", free_port(), _LOOPBACK)
+    def start(self, *api_server_flags: str) -> Kube:
+        admin = self.start_api_server("127.0.0.1", free_port(), (*_LOOPBACK, *api_server_flags))
         self.start_controller_manager(admin, "--controllers=namespace")
         return admin
 
     def start_api_server(self, host: str, port: int, flags: Sequence[str]) -> Kube:
         folder, token = self.folder, secrets.token_hex(16)
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self.etcd_url = etcd
         self.spawn(
             tools.program("etcd"),
             f"--data-dir={folder / 'etcd'}",
@@ -63,7 +64,7 @@ class ControlPlane:
         )
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         (folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
-        server = self.spawn(
+        server = self.api_server = self.spawn(
             tools.program(tools.KUBERNETES, "kube-apiserver"),
             f"--etcd-servers={etcd}",
             f"--cert-dir={folder / 'certs'}",
@@ -81,14 +82,16 @@ class ControlPlane:
         ca_file = folder / "certs" / "apiserver.crt"
         server.wait_until((folder / "certs" / "apiserver.key").exists, "the API server's certificate")
         admin = Kube(f"https://{host}:{port}", ca_file, token, folder)
+        self.wait_for_api_server(admin)
+        return admin
 
+    def wait_for_api_server(self, admin: Kube) -> None:
         def is_ready() -> object:
             with contextlib.suppress(ApiError):
                 return admin.text("GET", "/readyz") and admin.find("namespaces", "default")
             return False
 
-        server.wait_until(is_ready, "the API server")
-        return admin
+        self.api_server.wait_until(is_ready, "the API server")
 
     def start_controller_manager(self, admin: Kube, *flags: str) -> None:
         program = tools.program(tools.KUBERNETES, "kube-controller-manager")

@@ -73,10 +73,15 @@ def steadily(check: Callable[[], object], what: str, seconds: float) -> None:
 class Process:
     def __init__(self, arguments: Arguments, log: Path, env: Mapping[str, str] | None = None) -> None:
         self.log = log
-        with log.open("ab") as output:
+        self._arguments, self._env = arguments, env
+        self.start()
+
+    def start(self) -> None:
+        """Also starts it again once it has ended. It dies with the calling thread."""
+        with self.log.open("ab") as output:
             self._child = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", *arguments],
-                env=environment(env),
+                ["setpriv", "--pdeathsig", "KILL", *self._arguments],
+                env=environment(self._env),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -87,12 +92,16 @@ class Process:
     def pid(self) -> int:
         return self._child.pid
 
+    @property
+    def has_ended(self) -> bool:
+        return self._child.poll() is not None
+
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
     def wait_until(self, check: Callable[[], object], what: str, seconds: float = 120) -> None:
         def alive_and_true() -> object:
-            if self._child.poll() is not None:
+            if self.has_ended:
                 raise AssertionError(f"it ended while waiting for {what}:\n{self.output()[-3000:]}")
             try:
                 return check()

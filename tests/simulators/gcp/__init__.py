@@ -1,7 +1,17 @@
 """Google Cloud on loopback: the Compute API, clusters that live in it, and a stand-in for ingress-gce."""
 
 from .cluster import Cluster
-from .compute import CONTROLLER, INGRESS_CONTROLLER, READ_ONLY, READ_WRITE, Compute, Failure, Fault, Request
+from .compute import (
+    CONTROLLER,
+    INGRESS_CONTROLLER,
+    READ_ONLY,
+    READ_WRITE,
+    Change,
+    Compute,
+    Failure,
+    Fault,
+    Request,
+)
 from .ingress_gce import IngressGce
 
 __all__ = [
@@ -9,6 +19,7 @@ __all__ = [
     "INGRESS_CONTROLLER",
     "READ_ONLY",
     "READ_WRITE",
+    "Change",
     "Cluster",
     "Compute",
     "Failure",

@@ -2,6 +2,7 @@
 
 from .auth import CONTROLLER, INGRESS_CONTROLLER, READ_ONLY, READ_WRITE
 from .faults import Failure, Fault
+from .operations import Change
 from .simulator import Compute
 from .wire import Request
 
@@ -10,6 +11,7 @@ __all__ = [
     "INGRESS_CONTROLLER",
     "READ_ONLY",
     "READ_WRITE",
+    "Change",
     "Compute",
     "Failure",
     "Fault",

@@ -9,9 +9,21 @@ from .store import Store, timestamp
 from .wire import ApiError, Json, Request, not_found
 
 
+@dataclass(frozen=True)
+class Change:
+    """A write that took effect. The times are those of `time.monotonic`."""
+
+    verb: str
+    path: str
+    token: str
+    accepted_at: float
+    done_at: float
+
+
 @dataclass
 class _Pending:
     operation: Json
+    token: str
     effect: Callable[[], None]
     started: float
 
@@ -19,6 +31,7 @@ class _Pending:
 class Operations:
     def __init__(self, store: Store) -> None:
         self.delay = 0.0
+        self.changes: list[Change] = []
         self._store = store
         self._known: dict[Location, Json] = {}
         self._by_request_id: dict[tuple[str, str], Json] = {}
@@ -45,7 +58,7 @@ class Operations:
             operation["clientOperationId"] = request_id
             self._by_request_id[request.path, request_id] = operation
         self._known[at] = operation
-        self._pending.append(_Pending(operation, effect, time.monotonic()))
+        self._pending.append(_Pending(operation, request.token, effect, time.monotonic()))
         return dict(operation)
 
     def repeated(self, request: Request) -> Json | None:
@@ -70,6 +83,9 @@ class Operations:
                 due.effect()
             except ApiError as error:
                 due.operation |= error.operation_fields()
+            else:
+                verb, path = due.operation["operationType"], due.operation["targetLink"].removeprefix(LINK)
+                self.changes.append(Change(verb, path, due.token, due.started, now))
             due.operation |= {"status": "DONE", "progress": 100, "endTime": timestamp()}
         for pending in self._pending:
             if now - pending.started >= self.delay / 2:

@@ -12,6 +12,7 @@ from .auth import Auth
 from .catalog import LINK, Location, locate
 from .faults import Failure, Fault
 from .listener import Listener
+from .operations import Change
 from .projects import number
 from .store import Store
 from .wire import HTML_404, ApiError, Json, Request, Response
@@ -129,6 +130,11 @@ class Compute:
     def writes(self, token: str | None = None) -> list[Request]:
         """Every attempt to change something, refused ones included."""
         return [request for request in self.requests(token) if request.is_write]
+
+    def changes(self) -> list[Change]:
+        """Every write through the API that took effect, in order. Nothing clears it."""
+        with self._state():
+            return list(self._api.operations.changes)
 
     def clear_requests(self) -> None:
         with self._lock:

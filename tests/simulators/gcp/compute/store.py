@@ -29,6 +29,8 @@ class Store:
         self.resources: dict[Location, Json] = {}
         # The instances of a group and the endpoints of a NEG, which the resource itself does not show.
         self.members: dict[Location, list[Json]] = {}
+        # The paths that each resource keeps in use.
+        self._held: dict[Location, set[str]] = {}
         self.quotas = {"TARGET_POOLS": 50}
         self._serial = itertools.count(1)
         self._hosts = itertools.count(1)
@@ -49,7 +51,7 @@ class Store:
             users = [
                 rule["selfLink"]
                 for other, rule in self.resources.items()
-                if other.parent == at.parent and rule.get("IPAddress") == resource["address"]
+                if rule.get("IPAddress") == resource["address"] and other.parent == at.parent
             ]
             resource |= {"status": "IN_USE", "users": users} if users else {"status": "RESERVED"}
         elif at.collection in ("instanceGroups", "networkEndpointGroups"):
@@ -83,10 +85,11 @@ class Store:
             raise ApiError(403, "quotaExceeded", message)
 
     def check_unused(self, at: Location) -> None:
-        for holder, resource in self.resources.items():
-            if at.path in references(resource):
+        path = at.path
+        for holder, held in self._held.items():
+            if path in held:
                 noun = re.sub("([A-Z])", r"_\1", kind(at.collection).removeprefix("compute#")).lower()
-                message = f"The {noun} resource '{at.path}' is already being used by '{holder.path}'"
+                message = f"The {noun} resource '{path}' is already being used by '{holder.path}'"
                 raise ApiError(400, "resourceInUseByAnotherResource", message)
 
     def create(self, at: Location, body: Json) -> None:
@@ -110,7 +113,7 @@ class Store:
 
     def remove(self, at: Location) -> None:
         self.get(at)
-        del self.resources[at]
+        del self.resources[at], self._held[at]
         self.members.pop(at, None)
 
     def _save(self, at: Location, body: Json) -> None:
@@ -120,3 +123,4 @@ class Store:
         if at.collection in ("backendServices", "forwardingRules", "instanceGroups", "urlMaps"):
             resource["fingerprint"] = base64.b64encode(next(self._serial).to_bytes(8)).decode()
         self.resources[at] = resource
+        self._held[at] = set(references(resource))
