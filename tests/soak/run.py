@@ -1,0 +1,134 @@
+"""One soak from start to verdict."""
+
+import contextlib
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Semaphore
+
+from lab.kube import finalizers
+from soak import audit, rig, script
+from soak.observer import Evidence, Verdict, Violation, judge
+from soak.outages import Saboteur, victim
+from soak.script import Act, Life, Shape, Trouble
+from soak.users import Users
+
+_USERS_PER_CONTROLLER = 5
+# A little more than one controller can keep up with. It spreads the first lives, and so their outages.
+_LIVES_PER_SECOND_AND_CONTROLLER = 0.6
+_DRAIN_LIMIT = 300
+# A controller that has made no change for this long is taken to have given up on what it still holds.
+_QUIET = 45
+# They live through it all, and keep in use what the cluster shares.
+_BYSTANDERS = [Life(0, "team-bystanders", Shape.EXTERNAL, ()), Life(1, "team-bystanders", Shape.INTERNAL, ())]
+
+
+@dataclass(frozen=True)
+class Setup:
+    seed: int
+    lifetimes: int
+    controllers: int
+    #: cloudhold's `--grace` in seconds, or None to run without cloudhold.
+    grace: int | None
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    acts: Counter[Act]
+    troubles: Counter[Trouble]
+    #: Services that nothing but a finalizer of the controller's keeps.
+    kept_by_controller: int
+    seconds: float
+    drain_seconds: float
+
+
+def soak(setup: Setup, folder: Path) -> Result:
+    began = time.monotonic()
+    outages = script.outages(setup.seed, setup.lifetimes)
+    with contextlib.ExitStack() as cleanup:
+        stage = rig.start(cleanup, folder, setup.controllers, setup.grace)
+        users = Users(stage.admin, stage.history, setup.controllers)
+        users.create_namespace(_BYSTANDERS[0].namespace)
+        for life in _BYSTANDERS:
+            users.live(life)
+        if stage.guard:
+            stage.guard.start()
+
+        _play(cleanup, setup, stage, users, outages)
+        calm_since = time.monotonic()
+        verdict = _drain(stage, folder)
+        ended, kept = time.monotonic(), _kept_by_controller(stage)
+        if stage.guard and "panicked" in stage.guard.log():
+            raise AssertionError(f"cloudhold panicked; its log is in {folder}")
+    troubles = Counter(outage.trouble for outage in outages)
+    return Result(verdict, users.done, troubles, kept, ended - began, ended - calm_since)
+
+
+def _play(
+    cleanup: contextlib.ExitStack, setup: Setup, stage: rig.Rig, users: Users, outages: list[script.Outage]
+) -> None:
+    """Returns once every life is acted out and every outage is over."""
+
+    def pool(size: int) -> ThreadPoolExecutor:
+        # Kept to the end, because a restarted process dies with the thread that started it.
+        executor = ThreadPoolExecutor(size)
+        cleanup.callback(executor.shutdown, cancel_futures=True)
+        return executor
+
+    size = setup.controllers * _USERS_PER_CONTROLLER
+    actors, free_actors, saboteur = pool(size), Semaphore(size), Saboteur(stage)
+    queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: pool(1))
+    work: list[Future[None]] = []
+    namespace, gap = "", 1 / (setup.controllers * _LIVES_PER_SECOND_AND_CONTROLLER)
+    for life in script.lives(setup.seed, setup.lifetimes):
+        if life.namespace != namespace:
+            namespace = life.namespace
+            users.create_namespace(namespace)
+            stage.compute.clear_requests()
+            stage.history.check_unbroken()
+        time.sleep(gap)
+        free_actors.acquire()
+        work.append(actors.submit(users.live, life))
+        work[-1].add_done_callback(lambda _: free_actors.release())
+        due = (outage for outage in outages if outage.after_lives == life.number + 1)
+        work += [queues[victim(outage)].submit(saboteur.cause, outage) for outage in due]
+    for future in work:
+        future.result()
+
+
+def _drain(stage: rig.Rig, folder: Path) -> Verdict:
+    """Waits until nothing is left to happen, or for the limit."""
+    deadline = time.monotonic() + _DRAIN_LIMIT
+    reviewed = audit.reviewed_writes(folder) if stage.guard else None
+    while True:
+        time.sleep(2)
+        stage.controllers.revive()
+        stage.history.check_unbroken()
+        phases = {
+            item["metadata"]["name"]: item["status"]["phase"] for item in stage.admin.items("footprints")
+        }
+        changes = stage.compute.changes()
+        versions = {uid: list(each) for uid, each in stage.history.versions.copy().items()}
+        verdict = judge(Evidence(versions, stage.history.forgotten_at, changes, phases, reviewed))
+        quiet_for = time.monotonic() - changes[-1].done_at
+        is_over = not _doomed(stage) and quiet_for > (_QUIET if _kept_by_controller(stage) else 5)
+        if (is_over and not verdict.violations[Violation.STUCK]) or time.monotonic() > deadline:
+            return verdict
+
+
+def _doomed(stage: rig.Rig) -> bool:
+    """Whether the namespace controller has yet to delete some Service."""
+    return any(
+        "deletionTimestamp" not in item["metadata"] and not name.startswith(_BYSTANDERS[0].namespace)
+        for name, item in stage.history.services.copy().items()
+    )
+
+
+def _kept_by_controller(stage: rig.Rig) -> int:
+    return sum(
+        "deletionTimestamp" in item["metadata"] and any("cloudhold" not in name for name in finalizers(item))
+        for item in stage.history.services.copy().values()
+    )

@@ -1,0 +1,41 @@
+"""The figures of a run with cloudhold and one without, as Markdown."""
+
+from soak.observer import Violation, Window
+from soak.run import Result
+from soak.script import Act, Trouble
+
+_REPLACES = (Act.REPLACE, Act.REPLACE_WITH_CLUSTER_IP, Act.STRIP)
+
+
+def _figures(result: Result) -> dict[str, int]:
+    verdict, acts = result.verdict, result.acts
+    return {
+        "Services that came and went": verdict.lifetimes,
+        "… that had cloud resources": verdict.had_resources,
+        "Edits and type flips": acts[Act.EDIT] + acts[Act.FLIP],
+        "Writes without finalizers": sum(acts[act] for act in _REPLACES),
+        "Names used again": acts[Act.CREATE_AGAIN],
+        "Namespaces deleted": acts[Act.DELETE_NAMESPACE],
+        **{f"**{kind.value}**": len(verdict.violations[kind]) for kind in Violation},
+        **{f"Vanished with resources: {kind.value}": len(verdict.windows[kind]) for kind in Window},
+        "Resources that cloudhold repaired": verdict.repaired,
+        "Resources leaked at the end": sum(map(len, verdict.leaks.values())),
+        "… with no Footprint to tell of them": sum(len(verdict.leaks[uid]) for uid in verdict.unrecorded),
+        "Services stuck on the controller's own finalizer": result.kept_by_controller,
+        "Seconds to drain": round(result.drain_seconds),
+        "Seconds in all": round(result.seconds),
+    }
+
+
+def table(results: dict[str, Result]) -> str:
+    columns = [_figures(result) for result in results.values()]
+    rows = [["", *results], *([name, *(f"{column[name]:,}" for column in columns)] for name in columns[0])]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    padded = ([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for name, *cells in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+
+
+def outages(result: Result) -> str:
+    counts = (f"{trouble.name.lower().replace('_', ' ')} {result.troubles[trouble]}" for trouble in Trouble)
+    return "Outages: " + ", ".join(counts) + "."
