@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test lint test-unit test-api test-pods demo generate build static-binary deploy
+.PHONY: test lint test-unit test-api test-pods soak demo generate build static-binary deploy
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 export CARGO_TARGET_DIR
@@ -46,6 +46,13 @@ test-pods: static-binary
 	$(call fetch,python etcd helm kubernetes-1.25 kubernetes-1.34)
 	cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold \
 	  ./isolate.sh $(PYTHON) -m pytest pods $(PYTEST)
+
+SEED ?= 1
+LIFETIMES ?= 5000
+soak: static-binary
+	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)
+	@cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold \
+	  exec $(PYTHON) -m soak --seed $(SEED) --lifetimes $(LIFETIMES)
 
 demo: build
 	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)

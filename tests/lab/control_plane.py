@@ -31,13 +31,13 @@ _LOOPBACK = ("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--end
 
 
 class ControlPlane:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
+        self.folder, self._env = folder, env
         self.signing_key = folder / "service-account.key"
         self._processes: list[Process] = []
 
     def spawn(self, program: Path, *arguments: str | Path) -> Process:
-        self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log"))
+        self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log", self._env))
         return self._processes[-1]
 
     def start(self, *api_server_flags: str) -> Kube:

@@ -6,32 +6,34 @@ import sys
 import tempfile
 from pathlib import Path
 
-from soak import table
-from soak.run import Setup, soak
+from soak import script, table
+from soak.rig import Setup
+from soak.run import soak
 
-_GRACES = {"with": 20, "without": None}
-_MOST_CONTROLLERS = 32
+_SIDES = ("with", "without")
+_MOST_CONTROLLERS = 24
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lifetimes", type=int, default=5000)
-    parser.add_argument("--only", choices=_GRACES, help="run just this side")
+    parser.add_argument("--only", choices=_SIDES, help="run just this side")
     options = parser.parse_args()
     if options.lifetimes < 1:
         parser.error("--lifetimes must be at least 1")
 
     folder = Path(tempfile.mkdtemp(prefix="cloudhold-soak-"))
     controllers = min(_MOST_CONTROLLERS, 4 + options.lifetimes // 25)
+    lives = script.lives(options.seed, options.lifetimes)
+    outages = script.outages(options.seed, options.lifetimes)
     results = {}
-    for side in [options.only] if options.only else _GRACES:
+    for side in [options.only] if options.only else _SIDES:
         print(f"Seed {options.seed}, {side} cloudhold; logs in {folder / side}", flush=True)
         (folder / side).mkdir()
-        setup = Setup(options.seed, options.lifetimes, controllers, _GRACES[side])
-        results[side] = soak(setup, folder / side)
+        results[side] = soak(Setup(lives, outages, controllers, side == "with"), folder / side)
     print(table.table({f"{side.capitalize()} cloudhold": result for side, result in results.items()}))
-    print(table.outages(next(iter(results.values()))))
+    print(table.outages(outages))
 
     if "with" in results and not results["with"].verdict.is_clean:
         for kind, cases in results["with"].verdict.violations.items():

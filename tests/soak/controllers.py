@@ -20,8 +20,9 @@ _FLAGS = ("--concurrent-service-syncs=10", "--kube-api-qps=100", "--kube-api-bur
 
 
 class Controllers:
-    def __init__(self, admin: Kube, cluster: Cluster, folder: Path) -> None:
+    def __init__(self, admin: Kube, cluster: Cluster, folder: Path, env: dict[str, str]) -> None:
         self._admin, self._cluster, self._folder = admin, cluster, folder
+        self._env = env | cluster.environment()
         self.processes: list[Process] = []
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(admin.ca_file, admin.ca_file.with_suffix(".key"))
@@ -34,7 +35,7 @@ class Controllers:
         config = folder / "gce.conf"
         config.write_text(self._cluster.cloud_config())
         kube = Kube(f"{self._redirector.url}/{share}", admin.ca_file, admin.token, folder)
-        self.processes.append(service_controller(kube, "gce", config, self._cluster.environment(), *_FLAGS))
+        self.processes.append(service_controller(kube, "gce", config, self._env, *_FLAGS))
 
     def revive(self) -> None:
         """One that starts while the API server is down gives up."""

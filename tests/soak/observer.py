@@ -19,17 +19,17 @@ _STEM = re.compile("a([0-9a-f]{31})")
 
 
 class Violation(Enum):
-    HOLD = "Vanished or let go with resources, outside the fail-open window"
+    HOLD = "Gone with resources, outside the fail-open window"
     HARM = "Live or shared resources that cloudhold deleted"
     ADMISSION = "Reviewed writes that left a Service unguarded"
     STUCK = "Not drained once faults stopped"
 
 
 class Window(Enum):
-    """How a Service came to vanish with resources although cloudhold kept its promises."""
+    """A write passed while the webhook was down, and the delete came before the loop made up for it."""
 
-    NEVER_GUARDED = "made while the webhook was down, and gone before the loop guarded it"
-    STRIPPED = "stripped while the webhook was down, and gone before the loop guarded it again"
+    NEVER_GUARDED = "never guarded"
+    STRIPPED = "stripped"
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from pathlib import Path
 from threading import Semaphore
 
 from lab.kube import finalizers
-from soak import audit, rig, script
+from soak import audit, rig
 from soak.observer import Evidence, Verdict, Violation, judge
 from soak.outages import Saboteur, victim
-from soak.script import Act, Life, Shape, Trouble
+from soak.rig import Setup
+from soak.script import Act, Life, Shape
 from soak.users import Users
 
-_USERS_PER_CONTROLLER = 5
-# A little more than one controller can keep up with. It spreads the first lives, and so their outages.
-_LIVES_PER_SECOND_AND_CONTROLLER = 0.6
+_USERS_PER_CONTROLLER = 6
+# What one controller can just keep up with. On a busy machine, the users' waiting slows it further.
+_LIVES_PER_SECOND_AND_CONTROLLER = 0.55
 _DRAIN_LIMIT = 300
 # A controller that has made no change for this long is taken to have given up on what it still holds.
 _QUIET = 45
@@ -26,19 +27,9 @@ _BYSTANDERS = [Life(0, "team-bystanders", Shape.EXTERNAL, ()), Life(1, "team-bys
 
 
 @dataclass(frozen=True)
-class Setup:
-    seed: int
-    lifetimes: int
-    controllers: int
-    #: cloudhold's `--grace` in seconds, or None to run without cloudhold.
-    grace: int | None
-
-
-@dataclass(frozen=True)
 class Result:
     verdict: Verdict
     acts: Counter[Act]
-    troubles: Counter[Trouble]
     #: Services that nothing but a finalizer of the controller's keeps.
     kept_by_controller: int
     seconds: float
@@ -47,29 +38,25 @@ class Result:
 
 def soak(setup: Setup, folder: Path) -> Result:
     began = time.monotonic()
-    outages = script.outages(setup.seed, setup.lifetimes)
     with contextlib.ExitStack() as cleanup:
-        stage = rig.start(cleanup, folder, setup.controllers, setup.grace)
-        users = Users(stage.admin, stage.history, setup.controllers)
+        stage = rig.start(cleanup, folder, setup)
+        users = Users(stage.admin, stage.history, setup)
         users.create_namespace(_BYSTANDERS[0].namespace)
         for life in _BYSTANDERS:
             users.live(life)
         if stage.guard:
             stage.guard.start()
 
-        _play(cleanup, setup, stage, users, outages)
+        _play(cleanup, setup, stage, users)
         calm_since = time.monotonic()
         verdict = _drain(stage, folder)
         ended, kept = time.monotonic(), _kept_by_controller(stage)
         if stage.guard and "panicked" in stage.guard.log():
             raise AssertionError(f"cloudhold panicked; its log is in {folder}")
-    troubles = Counter(outage.trouble for outage in outages)
-    return Result(verdict, users.done, troubles, kept, ended - began, ended - calm_since)
+    return Result(verdict, users.done, kept, ended - began, ended - calm_since)
 
 
-def _play(
-    cleanup: contextlib.ExitStack, setup: Setup, stage: rig.Rig, users: Users, outages: list[script.Outage]
-) -> None:
+def _play(cleanup: contextlib.ExitStack, setup: Setup, stage: rig.Rig, users: Users) -> None:
     """Returns once every life is acted out and every outage is over."""
 
     def pool(size: int) -> ThreadPoolExecutor:
@@ -83,17 +70,19 @@ def _play(
     queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: pool(1))
     work: list[Future[None]] = []
     namespace, gap = "", 1 / (setup.controllers * _LIVES_PER_SECOND_AND_CONTROLLER)
-    for life in script.lives(setup.seed, setup.lifetimes):
+    last_start = time.monotonic()
+    for life in setup.lives:
         if life.namespace != namespace:
             namespace = life.namespace
             users.create_namespace(namespace)
             stage.compute.clear_requests()
             stage.history.check_unbroken()
-        time.sleep(gap)
+        time.sleep(max(0, last_start + gap - time.monotonic()))
         free_actors.acquire()
+        last_start = time.monotonic()
         work.append(actors.submit(users.live, life))
         work[-1].add_done_callback(lambda _: free_actors.release())
-        due = (outage for outage in outages if outage.after_lives == life.number + 1)
+        due = (outage for outage in setup.outages if outage.after_lives == life.number + 1)
         work += [queues[victim(outage)].submit(saboteur.cause, outage) for outage in due]
     for future in work:
         future.result()
@@ -114,17 +103,21 @@ def _drain(stage: rig.Rig, folder: Path) -> Verdict:
         versions = {uid: list(each) for uid, each in stage.history.versions.copy().items()}
         verdict = judge(Evidence(versions, stage.history.forgotten_at, changes, phases, reviewed))
         quiet_for = time.monotonic() - changes[-1].done_at
-        is_over = not _doomed(stage) and quiet_for > (_QUIET if _kept_by_controller(stage) else 5)
-        if (is_over and not verdict.violations[Violation.STUCK]) or time.monotonic() > deadline:
+        is_over = not _undeleted(stage) and quiet_for > (_QUIET if _kept_by_controller(stage) else 5)
+        if is_over and not verdict.violations[Violation.STUCK]:
+            return verdict
+        if time.monotonic() > deadline:
+            verdict.violations[Violation.STUCK] += [f"{name} was never deleted" for name in _undeleted(stage)]
             return verdict
 
 
-def _doomed(stage: rig.Rig) -> bool:
-    """Whether the namespace controller has yet to delete some Service."""
-    return any(
-        "deletionTimestamp" not in item["metadata"] and not name.startswith(_BYSTANDERS[0].namespace)
+def _undeleted(stage: rig.Rig) -> list[str]:
+    """The Services that the namespace controller has yet to delete."""
+    return [
+        name
         for name, item in stage.history.services.copy().items()
-    )
+        if "deletionTimestamp" not in item["metadata"] and not name.startswith(_BYSTANDERS[0].namespace)
+    ]
 
 
 def _kept_by_controller(stage: rig.Rig) -> int:

@@ -10,6 +10,8 @@ _DOOMED_EVERY = 12
 
 class Act(Enum):
     AWAIT_ADDRESS = auto()
+    # For longer than the grace, so that repair gets its chance at a living Service.
+    LINGER = auto()
     EDIT = auto()
     FLIP = auto()
     # A PUT without finalizers. It changes the port, so the controller notices and puts its own back.
@@ -74,7 +76,9 @@ _LIVES_PER_OTHER_OUTAGE = 1000
 
 _SHAPES = {Shape.EXTERNAL: 87, Shape.LOCAL: 5, Shape.INTERNAL: 2, Shape.CLUSTER_IP: 6}
 _MIDDLES = {
-    (): 70,
+    (): 68,
+    (Act.LINGER,): 1,
+    (Act.FLIP, Act.FLIP, Act.LINGER): 1,
     (Act.EDIT,): 8,
     (Act.REPLACE,): 8,
     (Act.FLIP,): 10,
@@ -101,7 +105,7 @@ def _life(dice: random.Random, number: int, count: int) -> Life:
     elif shape is Shape.CLUSTER_IP:
         middle = (Act.FLIP, Act.AWAIT_ADDRESS)
     elif shape is Shape.INTERNAL and dice.random() < 0.3:
-        middle = (Act.REPLACE_WITH_CLUSTER_IP, *dice.choice([(), (Act.FLIP,)]))
+        middle = (Act.REPLACE_WITH_CLUSTER_IP, *dice.choice([(), (Act.FLIP,)]), Act.LINGER)
     is_hasty = dice.random() < _HASTY and not is_stripped
     acts = [*([] if is_hasty else [Act.AWAIT_ADDRESS]), *middle]
 

@@ -1,8 +1,10 @@
 """The figures of a run with cloudhold and one without, as Markdown."""
 
+from collections import Counter
+
 from soak.observer import Violation, Window
 from soak.run import Result
-from soak.script import Act, Trouble
+from soak.script import Act, Outage, Trouble
 
 _REPLACES = (Act.REPLACE, Act.REPLACE_WITH_CLUSTER_IP, Act.STRIP)
 
@@ -17,10 +19,15 @@ def _figures(result: Result) -> dict[str, int]:
         "Names used again": acts[Act.CREATE_AGAIN],
         "Namespaces deleted": acts[Act.DELETE_NAMESPACE],
         **{f"**{kind.value}**": len(verdict.violations[kind]) for kind in Violation},
-        **{f"Vanished with resources: {kind.value}": len(verdict.windows[kind]) for kind in Window},
+        **{
+            f"Gone with resources, inside the window: {kind.value}": len(verdict.windows[kind])
+            for kind in Window
+        },
         "Resources that cloudhold repaired": verdict.repaired,
         "Resources leaked at the end": sum(map(len, verdict.leaks.values())),
-        "… with no Footprint to tell of them": sum(len(verdict.leaks[uid]) for uid in verdict.unrecorded),
+        "Services that leaked them, with an `Abandoned` Footprint": len(verdict.leaks)
+        - len(verdict.unrecorded),
+        "Services that leaked them, with no record": len(verdict.unrecorded),
         "Services stuck on the controller's own finalizer": result.kept_by_controller,
         "Seconds to drain": round(result.drain_seconds),
         "Seconds in all": round(result.seconds),
@@ -36,6 +43,7 @@ def table(results: dict[str, Result]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in padded)
 
 
-def outages(result: Result) -> str:
-    counts = (f"{trouble.name.lower().replace('_', ' ')} {result.troubles[trouble]}" for trouble in Trouble)
+def outages(script: list[Outage]) -> str:
+    troubles = Counter(outage.trouble for outage in script)
+    counts = (f"{trouble.name.lower().replace('_', ' ')} {troubles[trouble]}" for trouble in Trouble)
     return "Outages: " + ", ".join(counts) + "."

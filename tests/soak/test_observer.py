@@ -1,4 +1,4 @@
-"""The observer on made-up histories: each broken promise is seen, and the fail-open window excuses no more."""
+"""The observer on made-up histories: it sees each broken promise, and excuses only what failed open."""
 
 import pytest
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import ipaddress
 import itertools
 import time
 from collections import Counter
@@ -13,18 +14,20 @@ from lab.process import eventually
 from soak import audit
 from soak.controllers import SHARE
 from soak.history import WRITE, History
+from soak.rig import Setup
 from soak.script import Act, Life, Shape
 
 # How long a user waits for an address, or for a name to come free, before going on without.
 _PATIENCE = 30
 _API_PATIENCE = 180
+_CLUSTER_IPS = list(ipaddress.ip_network("10.96.128.0/17").hosts())
 
 
 class Users:
-    def __init__(self, kube: Kube, history: History, controllers: int) -> None:
+    def __init__(self, kube: Kube, history: History, setup: Setup) -> None:
         self.done: Counter[Act] = Counter()
-        self._kube, self._history, self._controllers = kube, history, controllers
-        self._writes = itertools.count()
+        self._kube, self._history, self._setup = kube, history, setup
+        self._writes, self._addresses = itertools.count(), itertools.count()
 
     def create_namespace(self, name: str) -> None:
         self._insist(lambda: self._kube.create("namespaces", {"metadata": {"name": name}}), settled_by=(409,))
@@ -43,6 +46,9 @@ class Users:
 
     def _act(self, life: Life, act: Act) -> bool:
         match act:
+            case Act.LINGER:
+                time.sleep(self._setup.grace * 1.75)
+                return True
             case Act.CREATE_AGAIN:
                 return self._wait(lambda: not self._find(life)) and self._create(life)
             case Act.DELETE:
@@ -55,7 +61,10 @@ class Users:
 
     def _create(self, life: Life) -> bool:
         def send() -> None:
-            self._write("POST", _path(life).rpartition("/")[0], life, _manifest(life, life.shape))
+            body = _manifest(life, life.shape)
+            # The API server picks addresses for one Service at a time, which is too slow.
+            body["spec"]["clusterIP"] = str(_CLUSTER_IPS[next(self._addresses) % len(_CLUSTER_IPS)])
+            self._write("POST", _path(life).rpartition("/")[0], life, body)
 
         # 409: the answer to an earlier attempt was lost. 403 and 404: the namespace is going or gone.
         is_made = self._insist(send, settled_by=(403, 404, 409))
@@ -82,7 +91,7 @@ class Users:
 
     def _write(self, method: str, path: str, life: Life, body: Json) -> None:
         write = str(next(self._writes))
-        body["metadata"]["labels"] = {WRITE: write, SHARE: str(life.number % self._controllers)}
+        body["metadata"]["labels"] = {WRITE: write, SHARE: str(life.number % self._setup.controllers)}
         self._kube.text(method, audit.marked(path, write), body)
 
     def _insist(self, send: Callable[[], object], settled_by: tuple[int, ...]) -> bool:
