@@ -136,8 +136,12 @@ impl Worker {
     }
 
     async fn write(&mut self, basis: &Basis, edit: Option<Edit<'_>>) -> Result<()> {
+        let _turn = self.writes.clone().acquire_owned().await?;
+        self.write_in_turn(basis, edit).await
+    }
+
+    async fn write_in_turn(&mut self, basis: &Basis, edit: Option<Edit<'_>>) -> Result<()> {
         let (Some(edit), Some(Tracked { subject, .. })) = (edit, &basis.tracked) else { return Ok(()) };
-        let _turn = self.writes.acquire().await?;
         let written = edit.apply(&self.context.cluster).await;
         if written.as_ref().is_err_and(|error| !cluster::is_conflict(error)) {
             self.edit_not_before = clock::now().plus(EDIT_PAUSE);
@@ -151,9 +155,10 @@ impl Worker {
 
     async fn let_go(&mut self, basis: &Basis) -> Result<()> {
         let marked = basis.tracked.as_ref().filter(|tracked| tracked.subject.carries_our_marks());
-        self.write(basis, marked.map(|tracked| Edit::of(&tracked.subject).unguard())).await?;
+        // One turn for both writes: after a crash between them, the object looks as if it had been abandoned.
+        let _turn = self.writes.clone().acquire_owned().await?;
+        self.write_in_turn(basis, marked.map(|tracked| Edit::of(&tracked.subject).unguard())).await?;
         if let Some(footprint) = &basis.footprint {
-            let _turn = self.writes.acquire().await?;
             self.context.cluster.delete_footprint(footprint).await?;
             self.context.view.remove_footprint(footprint);
             info!(object = %self.object, "let go");
