@@ -28,7 +28,7 @@ def victim(outage: Outage) -> str:
 class Saboteur:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
-        # cloudhold cannot start without the API server.
+        # Nothing can start without the API server.
         self._api_server_is_up = threading.Lock()
 
     def cause(self, outage: Outage) -> None:
@@ -64,13 +64,22 @@ class Saboteur:
 
     def _kill_api_server(self) -> None:
         """With etcd compacted meanwhile, no watch can go on from where it was."""
-        plane = self._rig.plane
-        with self._api_server_is_up:
-            plane.api_server.stop()
+        with self._api_server_is_up, self._rig.api_server_away:
+            self._rig.plane.api_server.stop()
             self._rig.history.compact()
-            plane.api_server.start()
-            plane.wait_for_api_server(self._rig.admin)
+            self._start_api_server()
             self._rig.controllers.revive()
+
+    def _start_api_server(self, attempts: int = 3) -> None:
+        """On a busy machine it can give up on its first check of the Services' addresses."""
+        plane = self._rig.plane
+        plane.api_server.start()
+        try:
+            plane.wait_for_api_server(self._rig.admin)
+        except AssertionError:
+            if attempts == 1 or not plane.api_server.has_ended:
+                raise
+            self._start_api_server(attempts - 1)
 
     def _kill_controller(self, outage: Outage) -> None:
         controllers = self._rig.controllers

@@ -1,6 +1,7 @@
 """Starts everything that a soak runs on."""
 
 import contextlib
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,8 @@ class Rig:
     compute: Compute
     controllers: Controllers
     guard: Guard | None
+    #: Held from killing the API server until the next is ready.
+    api_server_away: threading.Lock
 
 
 def start(cleanup: contextlib.ExitStack, folder: Path, setup: Setup) -> Rig:
@@ -63,4 +66,4 @@ def start(cleanup: contextlib.ExitStack, folder: Path, setup: Setup) -> Rig:
         install(admin)
         guard = Guard(admin, folder, gcp.environment(READ_WRITE), *_GUARD_FLAGS, f"--grace={setup.grace}s")
         cleanup.callback(lambda: guard.process and guard.process.stop())
-    return Rig(plane, admin, history, compute, copies, guard)
+    return Rig(plane, admin, history, compute, copies, guard, threading.Lock())

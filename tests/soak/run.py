@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Semaphore
@@ -40,7 +40,7 @@ def soak(setup: Setup, folder: Path) -> Result:
     began = time.monotonic()
     with contextlib.ExitStack() as cleanup:
         stage = rig.start(cleanup, folder, setup)
-        users = Users(stage.admin, stage.history, setup)
+        users = Users(stage, setup)
         users.create_namespace(_BYSTANDERS[0].namespace)
         for life in _BYSTANDERS:
             users.live(life)
@@ -77,6 +77,7 @@ def _play(cleanup: contextlib.ExitStack, setup: Setup, stage: rig.Rig, users: Us
             users.create_namespace(namespace)
             stage.compute.clear_requests()
             stage.history.check_unbroken()
+            work = _unfinished(work)
         time.sleep(max(0, last_start + gap - time.monotonic()))
         free_actors.acquire()
         last_start = time.monotonic()
@@ -86,6 +87,14 @@ def _play(cleanup: contextlib.ExitStack, setup: Setup, stage: rig.Rig, users: Us
         work += [queues[victim(outage)].submit(saboteur.cause, outage) for outage in due]
     for future in work:
         future.result()
+
+
+def _unfinished(work: list[Future[None]]) -> list[Future[None]]:
+    """Raises the first failure among the rest."""
+    finished, unfinished = wait(work, timeout=0)
+    for future in finished:
+        future.result()
+    return list(unfinished)
 
 
 def _drain(stage: rig.Rig, folder: Path) -> Verdict:

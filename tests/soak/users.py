@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Callable
 
 from lab.gcp import INTERNAL
-from lab.kube import ApiError, Json, Kube, service
+from lab.kube import ApiError, Json, service
 from lab.process import eventually
 from soak import audit
 from soak.controllers import SHARE
-from soak.history import WRITE, History
-from soak.rig import Setup
+from soak.history import WRITE
+from soak.rig import Rig, Setup
 from soak.script import Act, Life, Shape
 
 # How long a user waits for an address, or for a name to come free, before going on without.
@@ -24,9 +24,10 @@ _CLUSTER_IPS = list(ipaddress.ip_network("10.96.128.0/17").hosts())
 
 
 class Users:
-    def __init__(self, kube: Kube, history: History, setup: Setup) -> None:
+    def __init__(self, rig: Rig, setup: Setup) -> None:
         self.done: Counter[Act] = Counter()
-        self._kube, self._history, self._setup = kube, history, setup
+        self._kube, self._history, self._setup = rig.admin, rig.history, setup
+        self._api_server_away = rig.api_server_away
         self._writes, self._addresses = itertools.count(), itertools.count()
 
     def create_namespace(self, name: str) -> None:
@@ -98,13 +99,16 @@ class Users:
         """Returns whether it was accepted, as opposed to refused with one of these codes."""
         deadline = time.monotonic() + _API_PATIENCE
         while True:
+            # As behind a load balancer: writes to an API server that is starting keep it from getting ready.
+            while self._api_server_away.locked():
+                time.sleep(0.2)
+                deadline = time.monotonic() + _API_PATIENCE
             try:
                 send()
                 return True
             except (ApiError, OSError, http.client.HTTPException) as error:
                 status = error.status if isinstance(error, ApiError) else 503
-                # An API server that is starting refuses with 403 too.
-                if status in settled_by and "not yet ready" not in str(error):
+                if status in settled_by and not self._api_server_away.locked():
                     return False
                 if status in (400, 422) or time.monotonic() > deadline:
                     raise
