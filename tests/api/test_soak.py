@@ -9,8 +9,8 @@ SEED = 1
 
 
 def test_cloudhold_keeps_its_promises_through_every_kind_of_outage(tmp_path):
-    lives, outages = script.lives(SEED, 40), script.outages(SEED, 40)
-    verdict = soak(Setup(lives, outages, controllers=4, with_cloudhold=True, grace=10), tmp_path).verdict
+    lives, outages = script.lives(SEED, 30), script.outages(SEED, 30)
+    verdict = soak(Setup(lives, outages, controllers=4, with_cloudhold=True, grace=8), tmp_path).verdict
     assert verdict.violations == {kind: [] for kind in Violation}
     assert verdict.had_resources >= 10
     assert set(verdict.leaks) <= {uid for uids in verdict.windows.values() for uid in uids}

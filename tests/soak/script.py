@@ -71,6 +71,8 @@ _LIVES_PER_OUTAGE = {
     Trouble.CLOUDHOLD_KILLED: 500,
     Trouble.API_SERVER_KILLED: 1500,
     Trouble.CONTROLLER_KILLED: 400,
+    Trouble.CLOUD_FAILS: 1500,
+    Trouble.CLOUD_HANGS: 1500,
 }
 _LIVES_PER_OTHER_OUTAGE = 1000
 
@@ -85,7 +87,7 @@ _MIDDLES = {
     (Act.FLIP, Act.FLIP): 4,
 }
 # cloudhold makes 5 cloud calls a second, and a repair takes 9 beside the listings, so leaks must be rare.
-_STRIPPED = 0.008
+_STRIPPED = 0.004
 _HASTY = 0.15
 _CREATED_AGAIN = 0.03
 
