@@ -262,7 +262,7 @@ spec:
                 default: false
                 description: >-
                   Whether the object's status showed an address when it last wanted a load
-                  balancer.
+                  balancer, and no edit has ended one.
                 type: boolean
               readRetry:
                 description: Set while the provider cannot answer.

@@ -42,7 +42,7 @@ pub struct Record {
     /// Every load balancer that the object has asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub identities: Vec<Identity>,
-    /// Whether the object's status showed an address when it last wanted a load balancer.
+    /// Whether the object's status showed an address when it last wanted a load balancer, and no edit has ended one.
     #[serde(default)]
     pub provisioned: bool,
     /// Addresses from the object's status. They say where to look, never what may be deleted.

@@ -83,6 +83,7 @@ fn object(context: &Context, tracked: &Tracked, record: Option<&Record>) -> (Obj
         identities: claimed.into_iter().chain(traces).chain(subject.previous_identities()).collect(),
         asks_for_load_balancer: subject.asks_for_load_balancer(),
         addresses: subject.addresses.clone(),
+        has_ended_a_load_balancer: !subject.previous_identities().is_empty(),
         has_controller_finalizer: provider.is_some_and(|provider| {
             subject.foreign_finalizers().any(|finalizer| provider.is_controller_finalizer(finalizer))
         }),

@@ -23,12 +23,17 @@ fn confirming_time(record: &Record, reading: &Reading, facts: &Facts) -> Option<
     let settled = match &facts.object {
         None => clean_since.plus(settle),
         Some(object) if object.has_controller_finalizer => {
-            clean_since.max(object.changed_at).max(facts.grace_end(record)?).plus(settle)
+            // The record's grace may be that of an earlier wish, if the loop missed the latest.
+            let since_deletion =
+                object.deleted_at.map_or(Timestamp::MIN, |time| time.plus(facts.policy.grace));
+            clean_since.max(object.changed_at).max(facts.grace_end(record)?).max(since_deletion).plus(settle)
         }
         Some(object) => {
-            let just_changed = clean_since < object.changed_at.plus(settle);
+            // A slow or shared listing shows the cloud as it was when that began.
+            let just_changed = clean_since.min(reading.started_at) < object.changed_at.plus(settle);
             if just_changed || !record.provisioned || !facts.policy.reliable_finalizer {
-                clean_since.max(object.changed_at).plus(settle)
+                // Clean answers from before the controller let go say nothing of its last call.
+                clean_since.max(object.changed_at).max(facts.fresh_from).plus(settle)
             } else {
                 Timestamp::MIN
             }

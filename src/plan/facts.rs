@@ -44,6 +44,8 @@ pub struct Object {
     /// It asks someone for a load balancer, if only a controller that no provider knows.
     pub asks_for_load_balancer: bool,
     pub addresses: Vec<String>,
+    /// An edit did so, after which an address may be the old one's while the next is still being made.
+    pub has_ended_a_load_balancer: bool,
     pub has_controller_finalizer: bool,
     /// When its controller last had a reason to create something, or finished doing so.
     pub changed_at: Timestamp,

@@ -25,6 +25,7 @@ pub fn advance(stored: &Record, facts: &Facts) -> Record {
         if record.current.is_some() {
             record.provisioned = !object.addresses.is_empty();
         }
+        record.provisioned &= !object.has_ended_a_load_balancer;
     }
     // Until something is seen, a corrected setting moves the record along with it.
     let can_move = record.home.is_none() || record.current.is_some() && record.resources.is_empty();

@@ -214,7 +214,8 @@ fn a_settled_object_goes_on_one_read_that_starts_after_its_controller_lets_go() 
 
 #[test]
 fn absence_must_settle_whenever_the_cloud_could_be_hiding_something() {
-    let doubts: [fn(&mut Scenario); 3] = [
+    let doubts: [fn(&mut Scenario); 4] = [
+        |scenario| scenario.object.as_mut().unwrap().has_ended_a_load_balancer = true,
         |scenario| scenario.object.as_mut().unwrap().changed_at = scenario.now,
         |scenario| scenario.object.as_mut().unwrap().addresses.clear(),
         |scenario| scenario.policy.reliable_finalizer = false,
@@ -233,12 +234,54 @@ fn absence_must_settle_whenever_the_cloud_could_be_hiding_something() {
 }
 
 #[test]
+fn a_read_that_began_before_a_change_had_settled_confirms_nothing_however_late_it_ends() {
+    let mut scenario = Scenario::settled();
+    scenario.object.as_mut().unwrap().changed_at = scenario.now;
+    scenario.delete(Ok(vec![balancer(Proof::Uid)]));
+    scenario.controller_lets_go();
+    let (started_at, finished_at) = (scenario.now, scenario.now.plus(seconds(SETTLE)));
+    let (answer, clean_since) = (Answer::Absent, Some(finished_at));
+    scenario.reading =
+        Some(Reading { started_at, finished_at, current: None, inspected: false, answer, clean_since });
+    scenario.now = finished_at;
+    scenario.pass(GRACE);
+    assert_eq!((scenario.phase(), scenario.is_guarded()), (Some(Phase::Leaked), true));
+}
+
+#[test]
 fn a_controller_that_outlasts_the_grace_means_settling_after_it() {
     let mut scenario = Scenario::settled();
     scenario.delete(Ok(vec![]));
     scenario.pass(GRACE + SETTLE - 1);
     assert!(scenario.is_guarded());
     scenario.pass(2);
+    assert!(!scenario.is_guarded());
+}
+
+#[test]
+fn a_controller_has_its_grace_after_the_deletion_although_an_earlier_one_is_on_record() {
+    let mut scenario = Scenario::settled();
+    scenario.change(|object| object.wants = None);
+    scenario.cloud = Ok(vec![balancer(Proof::Uid)]);
+    scenario.pass(GRACE * 2);
+    scenario.delete(Ok(vec![]));
+    scenario.pass(GRACE + SETTLE - 1);
+    assert!(scenario.is_guarded());
+    scenario.pass(2);
+    assert!(!scenario.is_guarded());
+}
+
+#[test]
+fn settling_counts_from_when_a_late_controller_lets_go() {
+    let mut scenario = Scenario::settled();
+    scenario.object.as_mut().unwrap().addresses.clear();
+    scenario.pass(1);
+    scenario.delete(Ok(vec![]));
+    scenario.pass(GRACE + SETTLE - 1);
+    scenario.controller_lets_go();
+    scenario.pass(SETTLE - 1);
+    assert!(scenario.is_guarded());
+    scenario.pass(1);
     assert!(!scenario.is_guarded());
 }
 
