@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     cluster::View,
     footprint::Release,
-    kinds::Subject,
+    kinds::{Subject, service::CONTROLLER_FINALIZER},
     names,
     provider::{Claim, Identity, Provider, Providers, Withdrawal},
 };
@@ -149,7 +149,9 @@ impl Update<'_> {
         // The write that fails closed must not pass unwithdrawn just because its provider is switched off.
         let is_concerned = |provider: &&Arc<dyn Provider>| {
             self.claim.is_some_and(|claim| claim.provider.name() == provider.name())
-                || self.old.foreign_finalizers().any(|finalizer| provider.is_controller_finalizer(finalizer))
+                // Every cloud has the service controller's finalizer, so that one names no provider.
+                || (self.old.foreign_finalizers())
+                    .any(|finalizer| finalizer != CONTROLLER_FINALIZER && provider.is_controller_finalizer(finalizer))
         };
         (self.providers.all().filter(|_| self.old.is_terminating()).filter(is_concerned))
             .find_map(|provider| provider.withdrawal(self.write.new))
