@@ -84,7 +84,7 @@ impl ResourceId {
 
 impl fmt::Display for ResourceId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind, text::printable(&self.id))
+        write!(formatter, "{} {}", text::printable(&self.kind), text::printable(&self.id))
     }
 }
 
@@ -178,6 +178,11 @@ mod tests {
     fn a_chain_under_a_leftover_holds() {
         let answer = Answer::from_findings(vec![finding("c", &["b"]), finding("b", &[])]);
         assert!(answer.findings().iter().all(Finding::is_leftover));
+    }
+
+    #[test]
+    fn a_kind_that_the_cloud_chose_cannot_steer_a_terminal() {
+        assert_eq!(ResourceId::new("\u{202e}", "1").to_string(), "\\u{202e} 1");
     }
 
     #[test]
