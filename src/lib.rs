@@ -10,6 +10,8 @@ mod commands;
 mod context;
 mod footprint;
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod generated;
 mod guard;
 mod kinds;

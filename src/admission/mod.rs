@@ -1,6 +1,10 @@
 //! The mutating webhook. It works from the request and from memory, and never denies.
 
 mod mutation;
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+pub mod rehearsal;
 pub mod releases;
 mod review;
 

@@ -4,6 +4,8 @@ mod churn;
 pub mod installed;
 pub mod lease;
 pub mod namespaces;
+#[cfg(test)]
+mod offline;
 mod reads;
 mod view;
 mod watch;

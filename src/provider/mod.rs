@@ -8,6 +8,8 @@ mod aws;
 mod azure;
 mod baidu;
 mod broker;
+#[cfg(test)]
+mod fuzz;
 mod gcp;
 mod http;
 mod instances;

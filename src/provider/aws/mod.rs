@@ -5,6 +5,8 @@ mod backends;
 mod claim;
 mod delete;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod inspect;
 mod inventory;
 mod owner;

@@ -2,6 +2,8 @@
 
 mod api;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod locate;
 mod proof;
 

@@ -1,5 +1,8 @@
 //! The instances that Service Manager still has for an object, and what speaks against deleting them.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::BTreeMap;
 
 use serde_json::Value;

@@ -43,7 +43,7 @@ fn v1(stem: &str) -> [String; 3] {
     ["fw", "tp", "um"].map(|mark| format!("k8s-{mark}-{stem}"))
 }
 
-fn v2_world(annotations: Value, scope: &str) -> (World, [String; 4], [String; 2]) {
+pub fn v2_world(annotations: Value, scope: &str) -> (World, [String; 4], [String; 2]) {
     let mut world = World::of(ingress("namespace/name", annotations, "name"));
     let names = ["fr", "tp", "um"].map(|mark| format!("k8s2-{mark}-{V2}"));
     let frontend = add_frontend(&mut world, scope, names, "namespace/name", BACKEND);

@@ -1,6 +1,7 @@
 //! A small world to search in. The names are written out, so that they test the naming too.
 
 mod claims;
+mod fuzz;
 mod ingresses;
 mod naming;
 mod services;

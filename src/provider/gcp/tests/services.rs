@@ -13,7 +13,7 @@ fn pool() -> String {
     format!("regions/r1/targetPools/{A}")
 }
 
-fn external(subject: Subject) -> World {
+pub fn external(subject: Subject) -> World {
     let mut world = World::of(subject);
     let check = format!("global/httpHealthChecks/{A}");
     world.add(&rule(), json!({"target": link(&pool()), "loadBalancingScheme": "EXTERNAL"}));
@@ -31,7 +31,7 @@ fn external(subject: Subject) -> World {
     world
 }
 
-fn subsetting(subject: Subject) -> World {
+pub fn subsetting(subject: Subject) -> World {
     let mut world = World::of(subject);
     let description = described("networking.gke.io/service-name", "namespace/name");
     let (backend, check) = (format!("regions/r1/backendServices/{B}"), format!("global/healthChecks/{B}"));
