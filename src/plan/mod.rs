@@ -7,6 +7,8 @@ pub mod backoff;
 mod confirm;
 pub mod explain;
 mod facts;
+#[cfg(test)]
+mod model;
 mod record;
 #[cfg(test)]
 mod tests;
