@@ -1,7 +1,11 @@
 //! The webhooks. They work from the request and from memory, and the mutating one never denies.
 
 mod mutation;
+#[cfg(test)]
+mod properties;
 pub mod refusal;
+#[cfg(test)]
+pub mod rehearsal;
 pub mod releases;
 mod review;
 

@@ -5,6 +5,8 @@ mod gateways;
 pub mod installed;
 pub mod lease;
 pub mod namespaces;
+#[cfg(test)]
+mod offline;
 mod reads;
 mod view;
 mod watch;

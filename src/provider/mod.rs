@@ -9,6 +9,8 @@ mod azure;
 mod baidu;
 mod broker;
 mod census;
+#[cfg(test)]
+mod fuzz;
 mod gcp;
 mod http;
 mod instances;

@@ -6,6 +6,8 @@ mod census;
 mod claim;
 mod delete;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod inspect;
 mod inventory;
 mod owner;
