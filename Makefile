@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test lint test-unit test-api test-pods bench demo generate build static-binary deploy
+.PHONY: test lint test-unit test-api test-pods soak bench demo generate build static-binary deploy
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 export CARGO_TARGET_DIR
@@ -32,7 +32,7 @@ test-unit: build
 	cd tests && $(PYTHON) -m pytest --quiet --ignore api --ignore pods
 
 test-api: build
-	$(call fetch,python etcd helm kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
+	$(call fetch,python etcd helm tofu kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
 	cd tests && for release in $(KUBERNETES); do \
 	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api $(PYTEST); \
 	done
@@ -55,6 +55,13 @@ bench:
 	done
 	@cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold CLOUDHOLD_TEST_KUBERNETES=1.34 \
 	  exec $(PYTHON) -m bench $(ONLY)
+
+SEED ?= 1
+LIFETIMES ?= 5000
+soak: static-binary
+	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)
+	@cd tests && CLOUDHOLD_TEST_BINARY=$(CARGO_TARGET_DIR)/release/cloudhold \
+	  exec $(PYTHON) -m soak --seed $(SEED) --lifetimes $(LIFETIMES)
 
 demo: build
 	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34)

@@ -1,10 +1,13 @@
 //! The Kubernetes side: a connection, uncached reads, careful writes and a watched view.
 
 mod churn;
+mod gateways;
 pub mod installed;
 mod lean;
 pub mod lease;
 pub mod namespaces;
+#[cfg(test)]
+mod offline;
 mod reads;
 mod view;
 mod watch;
@@ -24,7 +27,7 @@ use kube::{
 };
 pub use reads::Node;
 pub use view::{Tracked, View};
-pub use watch::{load, load_objects, watch};
+pub use watch::{Change, load, load_objects, watch, watch_deployments};
 
 use crate::{kinds::Kind, names, settings};
 
@@ -47,6 +50,25 @@ pub struct ClusterFlags {
     install_namespace: String,
 }
 
+impl ClusterFlags {
+    pub fn names_a_context(&self) -> bool {
+        self.context.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
+    /// These flags with a context for that server, if the kubeconfig still has one.
+    pub fn for_server(&self, server: &str) -> Option<Self> {
+        let config = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+        let is_there = |name: &String| {
+            let clusters = config.clusters.iter().filter(|cluster| cluster.name == *name);
+            let mut urls = clusters.filter_map(|cluster| cluster.cluster.as_ref()?.server.as_deref());
+            urls.any(|url| url.trim_end_matches('/') == server.trim_end_matches('/'))
+        };
+        let named =
+            config.contexts.iter().find(|it| it.context.as_ref().is_some_and(|it| is_there(&it.cluster)))?;
+        Some(Self { context: Some(named.name.clone()), ..self.clone() })
+    }
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     /// Every call through this one has a deadline.
@@ -54,6 +76,8 @@ pub struct Cluster {
     watch_client: Client,
     /// The UID of kube-system.
     pub uid: String,
+    /// The API server's URL.
+    pub server: String,
     pub install_namespace: String,
 }
 
@@ -74,6 +98,7 @@ impl Cluster {
             client,
             watch_client,
             uid: uid.context("kube-system has no UID")?,
+            server: server.to_string(),
             install_namespace: flags.install_namespace.clone(),
         })
     }
@@ -125,6 +150,14 @@ pub struct StaleView;
 /// Whether someone else wrote first, so that the cure is to read again.
 pub fn is_conflict(error: &anyhow::Error) -> bool {
     error.is::<StaleView>() || error.downcast_ref().is_some_and(|error| has_status(error, 409))
+}
+
+/// For what an earlier install file neither makes nor grants.
+pub fn unless_out_of_reach<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if has_status(&error, 403) => Ok(None),
+        other => unless_missing(other),
+    }
 }
 
 pub fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {

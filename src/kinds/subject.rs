@@ -27,7 +27,29 @@ pub struct ObjectRef {
     pub uid: String,
 }
 
+/// No name or tag in a cloud can be derived from it.
+const UNKNOWN_UID: &str = "?";
+
 impl ObjectRef {
+    /// An object of which a cloud tells `namespace/name` at most.
+    pub fn inferred(kind: Kind, path: Option<&str>) -> Self {
+        let (namespace, name) = path.and_then(|path| path.split_once('/')).unwrap_or_default();
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), uid: UNKNOWN_UID.into() }
+    }
+
+    /// A Service of which a cloud tells as much of the UID as its load balancer's name holds.
+    pub fn from_stem(stem: &str, path: Option<&str>) -> Self {
+        Self { uid: stem.get(1..).unwrap_or(UNKNOWN_UID).to_owned(), ..Self::inferred(Kind::Service, path) }
+    }
+
+    /// For a query that is about a whole cluster.
+    pub fn nobody() -> Self {
+        Self::inferred(Kind::Service, None)
+    }
+
+    pub fn has_uid(&self) -> bool {
+        self.uid != UNKNOWN_UID
+    }
     /// `namespace/name`, as controllers write it into tags.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
@@ -113,6 +135,8 @@ pub struct Subject {
     /// The host names and addresses in the status, or the id of a provisioned instance.
     pub addresses: Vec<String>,
     pub conditions: Vec<Value>,
+    /// It has the label [`names::NEEDED_FOR_CLEANUP`].
+    pub is_needed_for_cleanup: bool,
 }
 
 impl Subject {
@@ -122,9 +146,10 @@ impl Subject {
         let mut hasher = DefaultHasher::new();
         spec.get().hash(&mut hasher);
         let mut spec = (kind.info().read_spec)(spec.get())?;
+        let labels = metadata.labels.unwrap_or_default();
         let mut instance_id = None;
         if let Spec::Instance(instance) = &mut spec {
-            instance.complete(status.rest, &metadata.labels.unwrap_or_default());
+            instance.complete(status.rest, &labels);
             instance_id = instance.address();
         }
         Ok(Self {
@@ -150,6 +175,7 @@ impl Subject {
                 .chain(instance_id)
                 .collect(),
             conditions: status.conditions.unwrap_or_default(),
+            is_needed_for_cleanup: labels.get(names::NEEDED_FOR_CLEANUP).is_some_and(|is| is == "true"),
         })
     }
 

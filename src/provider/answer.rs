@@ -40,6 +40,10 @@ pub struct Finding {
     pub used_by: Vec<ResourceId>,
     /// A reason never to delete it, which does not stop it from holding the object.
     pub obstacle: Option<String>,
+    /// A machine or address that it sends traffic to, which exists and is none of the cluster's Nodes.
+    pub serves: Option<String>,
+    /// The `namespace/name` of the object that has taken it over, if it is spared for that reason.
+    pub left_to: Option<String>,
     /// Whatever the provider needs to delete it.
     pub handle: Value,
 }
@@ -84,7 +88,7 @@ impl ResourceId {
 
 impl fmt::Display for ResourceId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind, text::printable(&self.id))
+        write!(formatter, "{} {}", text::printable(&self.kind), text::printable(&self.id))
     }
 }
 
@@ -97,6 +101,8 @@ impl Finding {
             standing: Standing::Leftover,
             used_by: Vec::new(),
             obstacle: None,
+            serves: None,
+            left_to: None,
             handle: Value::Null,
         }
     }
@@ -139,6 +145,10 @@ impl Answer {
         }
     }
 
+    pub fn into_findings(self) -> Vec<Finding> {
+        if let Self::Present(findings) = self { findings } else { Vec::new() }
+    }
+
     /// Whether the cloud confirmed that nothing is left over.
     pub fn is_clean(&self) -> bool {
         !matches!(self, Self::Unknown(_)) && !self.findings().iter().any(Finding::is_leftover)
@@ -178,6 +188,11 @@ mod tests {
     fn a_chain_under_a_leftover_holds() {
         let answer = Answer::from_findings(vec![finding("c", &["b"]), finding("b", &[])]);
         assert!(answer.findings().iter().all(Finding::is_leftover));
+    }
+
+    #[test]
+    fn a_kind_that_the_cloud_chose_cannot_steer_a_terminal() {
+        assert_eq!(ResourceId::new("\u{202e}", "1").to_string(), "\\u{202e} 1");
     }
 
     #[test]

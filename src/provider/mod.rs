@@ -8,10 +8,14 @@ mod aws;
 mod azure;
 mod baidu;
 mod broker;
+mod census;
+#[cfg(test)]
+mod fuzz;
 mod gcp;
 mod http;
 mod instances;
 mod living;
+mod place;
 mod registry;
 mod sap;
 mod snapshot;
@@ -21,6 +25,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use answer::{Answer, Finding, Proof, ResourceId, Standing, Unknown};
 use async_trait::async_trait;
+pub use census::{Census, Cloud, Lead, Tie};
 #[cfg(test)]
 pub use instances::PACE as INSTANCE_PACE;
 use jiff::Timestamp;
@@ -31,6 +36,7 @@ use text_map::TextMap;
 
 use crate::{
     cluster::{Cluster, Node},
+    context::NODE_SAMPLE,
     footprint::Record,
     kinds::{Kind, ObjectRef, Subject, ingress::IngressClasses},
     metrics::Metrics,
@@ -42,13 +48,20 @@ pub trait Provider: Send + Sync {
 
     fn pace(&self) -> Pace;
 
-    fn handles(&self, kind: Kind) -> bool;
+    fn handles(&self, kind: Kind) -> bool {
+        matches!(kind, Kind::Service | Kind::Ingress)
+    }
 
     /// Whether this node runs in the provider's cloud.
     fn hosts(&self, node: &Node) -> bool;
 
     /// Set if the provider is in use wherever this kind's API is served, whatever the Nodes are.
     fn optional_kind(&self) -> Option<Kind> {
+        None
+    }
+
+    /// Set if the provider can tell of a whole cluster. A broker knows only single instances.
+    fn cloud(&self) -> Option<&dyn Cloud> {
         None
     }
 
@@ -94,10 +107,34 @@ pub trait Provider: Send + Sync {
 /// What every provider is built from.
 #[derive(Clone)]
 pub struct Environment {
-    pub cluster: Cluster,
+    /// Unset if the cluster no longer exists.
+    pub cluster: Option<Cluster>,
     pub cluster_name: Option<String>,
+    /// This process holds objects, and so needs the rights to withdraw them.
+    pub is_guard: bool,
     pub timeout: Duration,
     pub metrics: Arc<Metrics>,
+}
+
+impl Environment {
+    fn living_cluster(&self) -> Result<&Cluster, Unknown> {
+        self.cluster.as_ref().ok_or_else(|| Unknown::new("the cluster no longer exists"))
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.nodes().await.map_err(|error| Unknown::because("cannot list Nodes", &*error))
+    }
+
+    async fn some_nodes(&self) -> Result<Vec<Node>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.some_nodes(NODE_SAMPLE).await.map_err(|error| Unknown::because("cannot list Nodes", &*error))
+    }
+
+    async fn subjects(&self, kind: Kind) -> Result<Vec<Subject>, Unknown> {
+        let Some(cluster) = &self.cluster else { return Ok(Vec::new()) };
+        cluster.subjects(kind).await.map_err(|error| Unknown::because("cannot read the cluster", &*error))
+    }
 }
 
 /// An edit after which the provider no longer claims the object.
@@ -120,6 +157,12 @@ pub struct Pace {
     pub poll: Duration,
     /// The longest gap between failed reads.
     pub max_backoff: Duration,
+}
+
+impl Pace {
+    const fn of_cloud(settle: Duration) -> Self {
+        Self { settle, poll: Duration::from_secs(10), max_backoff: Duration::from_secs(30) }
+    }
 }
 
 pub struct Query<'a> {

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab import tools
-from lab.kube import SYSTEM, ApiError, Json, Kube
+from lab.guard import command
+from lab.kube import CONFIGURATIONS, SYSTEM, ApiError, Json, Kube
 from lab.process import Process, eventually, free_port
 
 # Every write of cloudhold's, so that a test can count them.
@@ -31,13 +32,13 @@ _LOOPBACK = ("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--end
 
 
 class ControlPlane:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
+        self.folder, self._env = folder, env
         self.signing_key = folder / "service-account.key"
         self._processes: list[Process] = []
 
     def spawn(self, program: Path, *arguments: str | Path) -> Process:
-        self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log"))
+        self._processes.append(Process([program, *arguments], self.folder / f"{program.name}.log", self._env))
         return self._processes[-1]
 
     def start(self, *api_server_flags: str) -> Kube:
@@ -48,6 +49,7 @@ class ControlPlane:
     def start_api_server(self, host: str, port: int, flags: Sequence[str]) -> Kube:
         folder, token = self.folder, secrets.token_hex(16)
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self.etcd_url = etcd
         self.spawn(
             tools.program("etcd"),
             f"--data-dir={folder / 'etcd'}",
@@ -63,7 +65,7 @@ class ControlPlane:
         )
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         (folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
-        server = self.spawn(
+        server = self.api_server = self.spawn(
             tools.program(tools.KUBERNETES, "kube-apiserver"),
             f"--etcd-servers={etcd}",
             f"--cert-dir={folder / 'certs'}",
@@ -81,14 +83,16 @@ class ControlPlane:
         ca_file = folder / "certs" / "apiserver.crt"
         server.wait_until((folder / "certs" / "apiserver.key").exists, "the API server's certificate")
         admin = Kube(f"https://{host}:{port}", ca_file, token, folder)
+        self.wait_for_api_server(admin)
+        return admin
 
+    def wait_for_api_server(self, admin: Kube) -> None:
         def is_ready() -> object:
             with contextlib.suppress(ApiError):
                 return admin.text("GET", "/readyz") and admin.find("namespaces", "default")
             return False
 
-        server.wait_until(is_ready, "the API server")
-        return admin
+        self.api_server.wait_until(is_ready, "the API server")
 
     def start_controller_manager(self, admin: Kube, *flags: str) -> None:
         program = tools.program(tools.KUBERNETES, "kube-controller-manager")
@@ -139,13 +143,21 @@ def is_terminating(item: Json | None) -> bool:
 
 def wipe(admin: Kube) -> None:
     """Removes what a test left, so that the next can use the same API server."""
-    for configuration in admin.items("mutatingwebhookconfigurations"):
-        admin.delete("mutatingwebhookconfigurations", configuration["metadata"]["name"])
+    wipe_configurations(admin)
     wipe_objects(admin)
+    if admin.find("validatingadmissionpolicies", "cloudhold-teardown"):
+        command(admin, "teardown", "--context=lab", "--cancel")
     for resource in ("footprints", "ingressclasses", "nodes"):
         admin.delete(resource)
     for resource in ("configmaps", "secrets", "leases"):
         admin.within(SYSTEM).delete(resource)
+
+
+def wipe_configurations(admin: Kube) -> None:
+    for resource in CONFIGURATIONS:
+        admin.delete(resource)
+        for held in admin.items(resource):
+            admin.patch(resource, held["metadata"]["name"], {"metadata": {"finalizers": None}})
 
 
 def wipe_objects(admin: Kube) -> None:

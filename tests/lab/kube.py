@@ -15,6 +15,8 @@ Json = dict[str, Any]
 
 FINALIZER = "cloudhold.dev/cleanup"
 SYSTEM = "cloudhold-system"
+CONFIGURATIONS = ("mutatingwebhookconfigurations", "validatingwebhookconfigurations")
+ALLOW_DELETE = {"metadata": {"annotations": {"cloudhold.dev/allow-delete": "true"}}}
 
 # Each resource's API, and whether it is namespaced.
 _RESOURCES = {
@@ -32,10 +34,12 @@ _RESOURCES = {
     "leases": ("apis/coordination.k8s.io/v1", True),
     "footprints": ("apis/cloudhold.dev/v1alpha1", False),
     "serviceinstances": ("apis/servicecatalog.k8s.io/v1beta1", True),
+    "validatingadmissionpolicies": ("apis/admissionregistration.k8s.io/v1", False),
     "clusterroles": ("apis/rbac.authorization.k8s.io/v1", False),
     "clusterrolebindings": ("apis/rbac.authorization.k8s.io/v1", False),
     "customresourcedefinitions": ("apis/apiextensions.k8s.io/v1", False),
     "mutatingwebhookconfigurations": ("apis/admissionregistration.k8s.io/v1", False),
+    "validatingwebhookconfigurations": ("apis/admissionregistration.k8s.io/v1", False),
 }
 
 

@@ -2,9 +2,12 @@
 
 mod api;
 mod backends;
+mod census;
 mod claim;
 mod delete;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod inspect;
 mod inventory;
 mod owner;
@@ -21,12 +24,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, registry::ParametersKind,
-    snapshot::Snapshots,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown,
+    registry::ParametersKind, snapshot::Snapshots,
 };
 use crate::{
     cluster::Node,
-    kinds::{Kind, Subject, ingress::IngressClasses},
+    kinds::{Subject, ingress::IngressClasses},
     settings,
 };
 
@@ -88,7 +91,7 @@ impl Aws {
             session: session::Session::new(environment),
             inventories: Snapshots::default(),
             tags: inventory::TagCache::default(),
-            inspector: inspect::Inspector::new(&environment.cluster),
+            inspector: inspect::Inspector::new(environment),
         }
     }
 }
@@ -129,15 +132,11 @@ impl Provider for Aws {
     }
 
     fn pace(&self) -> Pace {
-        Pace {
-            settle: Duration::from_secs(60),
-            poll: Duration::from_secs(10),
-            max_backoff: Duration::from_secs(30),
-        }
+        Pace::of_cloud(Duration::from_secs(60))
     }
 
-    fn handles(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Service | Kind::Ingress)
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
     }
 
     fn hosts(&self, node: &Node) -> bool {

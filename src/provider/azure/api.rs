@@ -4,44 +4,23 @@ use reqwest::{Method, Request, Url, header};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{credentials::Session, resource::Resource};
+use super::{
+    credentials::Session,
+    resource::{Resource, SCALE_SETS, namespace_of},
+};
 use crate::provider::{
     Environment, Unknown,
-    http::{CloudClient, Page, all_pages},
+    http::{CloudClient, Failure, Page, all_pages},
 };
 
 /// A write sends back what a read gave, so a version that is too old would drop newer properties.
 const API_VERSION: &str = "2025-05-01";
+const COMPUTE_API_VERSION: &str = "2024-11-01";
 
 pub struct Api {
     environment: Environment,
     client: CloudClient,
     session: OnceCell<Session>,
-}
-
-pub struct Failure {
-    /// Resource Manager's error code, if it answered.
-    pub code: String,
-    pub unknown: Unknown,
-}
-
-impl From<Unknown> for Failure {
-    fn from(unknown: Unknown) -> Self {
-        Self { code: String::new(), unknown }
-    }
-}
-
-impl From<Failure> for Unknown {
-    fn from(failure: Failure) -> Self {
-        failure.unknown
-    }
-}
-
-impl Failure {
-    /// Other 404s, such as `SubscriptionNotFound`, may only mean that the caller cannot see it.
-    pub fn is_absence(&self) -> bool {
-        matches!(&*self.code, "ResourceNotFound" | "ResourceGroupNotFound")
-    }
 }
 
 impl Api {
@@ -62,7 +41,9 @@ impl Api {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.clear().extend(path.split('/').skip(1));
         }
-        url.query_pairs_mut().clear().append_pair("api-version", API_VERSION);
+        let version =
+            if path.split('/').nth(7) == Some(SCALE_SETS) { COMPUTE_API_VERSION } else { API_VERSION };
+        url.query_pairs_mut().clear().append_pair("api-version", version);
         Ok(url)
     }
 
@@ -75,7 +56,8 @@ impl Api {
     pub async fn resource(&self, id: &str) -> Result<Option<Value>, Unknown> {
         match self.get(id).await {
             Ok(resource) => checked(resource, id).map(Some),
-            Err(failure) if failure.is_absence() => Ok(None),
+            // Other 404s, such as `SubscriptionNotFound`, may only mean that the caller cannot see it.
+            Err(failure) if failure.is_among(&["ResourceNotFound", "ResourceGroupNotFound"]) => Ok(None),
             Err(failure) => Err(failure.unknown),
         }
     }
@@ -168,5 +150,5 @@ pub fn action(method: &Method, path: &str) -> String {
         _ => "write",
     };
     let segment = |index| path.split('/').nth(index).unwrap_or_default();
-    format!("Microsoft.Network/{}/{verb} in {}", segment(7), segment(4))
+    format!("{}/{}/{verb} in {}", namespace_of(segment(7)), segment(7), segment(4))
 }

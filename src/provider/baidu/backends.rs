@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::{
     Baidu,
-    api::{Api, Call, Failure},
+    api::{Api, Call, NOT_FOUND},
     find::BALANCER,
 };
 use crate::{
     cluster::Node,
-    provider::{Finding, Scope, Unknown, snapshot::Snapshots},
+    provider::{Finding, Scope, Unknown, http::Failure, snapshot::Snapshots},
 };
 
 pub fn instance_id(node: &Node) -> Option<&str> {
@@ -24,7 +24,7 @@ pub async fn instance_exists(api: &Api, region: &str, id: &str) -> Result<bool, 
     match api.call(Method::GET, &Call::new(region, &["v2", "instance", id])).await {
         Ok(answer) if answer["instance"]["id"] == id => Ok(true),
         Ok(_) => Err(Unknown::new(format!("the answer about instance {id} does not describe it")).into()),
-        Err(failure) if failure.is_not_found() => Ok(false),
+        Err(failure) if failure.is_among(NOT_FOUND) => Ok(false),
         Err(failure) => Err(failure),
     }
 }
@@ -48,12 +48,7 @@ impl Inspector {
             findings.iter_mut().filter(|finding| finding.is_leftover() && finding.resource.kind == BALANCER)
         {
             let nodes = async {
-                let nodes = baidu
-                    .environment
-                    .cluster
-                    .nodes()
-                    .await
-                    .map_err(|error| Unknown::because("cannot list Nodes", &*error))?;
+                let nodes = baidu.environment.nodes().await?;
                 Ok(nodes.iter().filter_map(instance_id).map(str::to_owned).collect())
             };
             let nodes = self.nodes.get(&Scope::default(), since, nodes).await?.value;
@@ -61,6 +56,7 @@ impl Inspector {
             if let Some(id) =
                 &*self.strangers.get(&key, since, stranger(&baidu.api, region, finding, &nodes)).await?.value
             {
+                finding.serves = Some(id.clone());
                 finding.obstruct(format!("it sends traffic to {id}, which is not a Node of this cluster"));
             }
         }

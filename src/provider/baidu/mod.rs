@@ -2,6 +2,7 @@
 
 mod api;
 mod backends;
+mod census;
 mod claim;
 mod delete;
 mod find;
@@ -17,12 +18,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal, living::Living,
-    snapshot::Snapshots,
+    Cloud, Environment, Finding, Found, Identity, Pace, Provider, Query, Scope, Unknown, Withdrawal,
+    living::Living,
+    snapshot::{Snapshot, Snapshots},
 };
 use crate::{
     cluster::Node,
-    kinds::{Kind, Subject, ingress::IngressClasses, service},
+    kinds::{Subject, ingress::IngressClasses, service},
 };
 
 pub const NAME: &str = "baidu";
@@ -43,9 +45,18 @@ impl Baidu {
             api: api::Api::new(environment),
             account: preflight::AccountCheck::default(),
             inventories: Snapshots::default(),
-            living: Living::new(&environment.cluster),
+            living: Living::new(environment),
             backends: backends::Inspector::default(),
         }
+    }
+
+    async fn inventory(&self, query: &Query<'_>) -> Result<Snapshot<inventory::Inventory>, Unknown> {
+        let region = query.scope.require("region")?;
+        let listing = async {
+            self.account.check(self, region).await?;
+            inventory::list(&self.api, region).await
+        };
+        self.inventories.get(query.scope, query.not_before, listing).await
     }
 }
 
@@ -57,15 +68,11 @@ impl Provider for Baidu {
 
     /// Baidu's own fix for its read lag waited 100 seconds.
     fn pace(&self) -> Pace {
-        Pace {
-            settle: Duration::from_secs(120),
-            poll: Duration::from_secs(10),
-            max_backoff: Duration::from_secs(30),
-        }
+        Pace::of_cloud(Duration::from_secs(120))
     }
 
-    fn handles(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Service | Kind::Ingress)
+    fn cloud(&self) -> Option<&dyn Cloud> {
+        Some(self)
     }
 
     fn hosts(&self, node: &Node) -> bool {
@@ -102,11 +109,7 @@ impl Provider for Baidu {
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
         let (region, cluster) = (query.scope.require("region")?, query.scope.require("cluster")?);
-        let listing = async {
-            self.account.check(self, region).await?;
-            inventory::list(&self.api, region).await
-        };
-        let snapshot = self.inventories.get(query.scope, query.not_before, listing).await?;
+        let snapshot = self.inventory(query).await?;
         let find = |others: &[_]| {
             find::findings(
                 &snapshot.value,

@@ -2,10 +2,15 @@
 
 mod api;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod locate;
 mod proof;
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -15,7 +20,7 @@ use super::{
 use crate::{
     clock,
     cluster::Node,
-    footprint::Deprovision,
+    footprint::{Deprovision, Record},
     kinds::{Kind, Subject, ingress::IngressClasses, instance},
 };
 
@@ -38,6 +43,8 @@ pub struct Broker {
     environment: Environment,
     clients: endpoint::Clients,
     memory: secrets::Memory,
+    /// By UID. A teardown may run where there are no Footprints to note them in.
+    deprovisions: Mutex<HashMap<String, Deprovision>>,
 }
 
 impl Broker {
@@ -47,12 +54,16 @@ impl Broker {
             environment: environment.clone(),
             clients: endpoint::Clients::default(),
             memory: secrets::Memory::default(),
+            deprovisions: Mutex::default(),
         }
     }
 
     /// The loop must learn what a command was told, since some brokers say it only once.
     async fn note(&self, query: &Query<'_>, deprovision: Deprovision) -> Result<(), Unknown> {
-        let cluster = &self.environment.cluster;
+        if !self.environment.is_guard {
+            self.deprovisions.lock().insert(query.object.uid.clone(), deprovision.clone());
+        }
+        let cluster = self.environment.living_cluster()?;
         let noted = cluster.amend_footprint(&query.object.uid, |record| {
             record.deprovision = Some(deprovision.clone());
         });
@@ -104,17 +115,21 @@ impl Provider for Broker {
 
     async fn preflight(&self, pinned: Option<&Scope>) -> Result<Scope, Unknown> {
         if pinned.is_none() {
-            locate::check_rights(&self.environment.cluster).await?;
+            locate::check_rights(self.environment.living_cluster()?).await?;
         }
         Ok(Scope::new([("api", instance::CATALOG.group)]))
     }
 
     async fn locate(&self, query: &Query<'_>) -> Result<Option<Identity>, Unknown> {
-        locate::locate(&self.environment.cluster, query).await
+        locate::locate(self.environment.living_cluster()?, query).await
     }
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
         let started_at = clock::now();
+        let noted = self.deprovisions.lock().get(&query.object.uid).cloned();
+        let record =
+            Record { deprovision: query.record.deprovision.clone().or(noted), ..query.record.clone() };
+        let query = &Query { record: &record, ..*query };
         Ok(Found { started_at, findings: Vec::from_iter(find::find(self, query).await?) })
     }
 

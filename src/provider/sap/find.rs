@@ -1,5 +1,8 @@
 //! The instances that Service Manager still has for an object, and what speaks against deleting them.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -41,7 +44,7 @@ pub async fn find(sap: &Sap, query: &Query<'_>) -> Result<Vec<Finding>, Unknown>
     for (id, item) in &found {
         let mut finding = judge(query, id, item);
         if query.inspect_since.is_some() && finding.is_leftover() {
-            instances::obstruct_if_shared(&sap.environment.cluster, query, &mut finding).await?;
+            instances::obstruct_if_shared(sap.environment.living_cluster()?, query, &mut finding).await?;
         }
         findings.push(finding);
     }
