@@ -7,7 +7,7 @@ from bench import manifests
 from bench.client import in_parallel
 from bench.stage import Stage, new_stage
 from bench.table import Row
-from bench.usage import cpu_seconds, peak_mebibytes
+from bench.usage import cpu_seconds, peak_mebibytes, program_mebibytes
 from lab.process import eventually
 
 _NAMESPACES = 100
@@ -18,6 +18,7 @@ _SERVICES, _INGRESSES, _GUARDED = 100, 50, 10
 @dataclass(frozen=True)
 class Cost:
     mebibytes: float
+    program_mebibytes: float
     cpu_seconds: float
     seconds: float
 
@@ -40,7 +41,7 @@ def _cost(stage: Stage, namespaces: int) -> Cost:
     began = time.monotonic()
     guard, process = stage.start_guard()
     stage.wait_until_recorded(balancers)
-    first = Cost(peak_mebibytes(process), cpu_seconds(process), time.monotonic() - began)
+    peak, cpu, seconds = peak_mebibytes(process), cpu_seconds(process), time.monotonic() - began
     guard.kill()
     assert stage.count_guarded() == len(balancers)
 
@@ -49,7 +50,7 @@ def _cost(stage: Stage, namespaces: int) -> Cost:
     guard, process = stage.start_guard("--refresh=2s")
     eventually(lambda: stage.listings() >= listings + 4, "three whole listings", seconds=180)
     assert guard.metrics()['cloudhold_footprints{phase="Live"}'] == len(balancers)
-    return Cost(max(first.mebibytes, peak_mebibytes(process)), first.cpu_seconds, first.seconds)
+    return Cost(max(peak, peak_mebibytes(process)), program_mebibytes(process), cpu, seconds)
 
 
 def measure(scale: float) -> list[Row]:
@@ -67,7 +68,7 @@ def measure(scale: float) -> list[Row]:
     return [
         Row(
             f"Peak memory with {services:,} Services and {ingresses:,} Ingresses, {guarded:,} guarded",
-            f"{large.mebibytes:.1f} MiB",
+            f"{large.mebibytes:.1f} MiB, {large.program_mebibytes:.0f} of them the binary's own pages",
             "at most 64 MiB",
             large.mebibytes <= 64,
         ),

@@ -14,5 +14,14 @@ def cpu_seconds(process: Process) -> float:
 
 def peak_mebibytes(process: Process) -> float:
     """The largest resident set since it started, the program's own pages included."""
+    return _mebibytes(process, "VmHWM")
+
+
+def program_mebibytes(process: Process) -> float:
+    """The part of the resident set that is mapped from files, and that the kernel can drop."""
+    return _mebibytes(process, "RssFile")
+
+
+def _mebibytes(process: Process, field: str) -> float:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024
