@@ -131,6 +131,8 @@ pub struct Subject {
     /// The host names and addresses in the status, or the id of a provisioned instance.
     pub addresses: Vec<String>,
     pub conditions: Vec<Value>,
+    /// It has the label [`names::NEEDED_FOR_CLEANUP`].
+    pub is_needed_for_cleanup: bool,
 }
 
 impl Subject {
@@ -140,9 +142,10 @@ impl Subject {
         let mut hasher = DefaultHasher::new();
         spec.hash(&mut hasher);
         let mut spec = (kind.info().read_spec)(&spec)?;
+        let labels = metadata.labels.unwrap_or_default();
         let mut instance_id = None;
         if let Spec::Instance(instance) = &mut spec {
-            instance.complete(status.rest, &metadata.labels.unwrap_or_default());
+            instance.complete(status.rest, &labels);
             instance_id = instance.address();
         }
         Ok(Self {
@@ -168,6 +171,7 @@ impl Subject {
                 .chain(instance_id)
                 .collect(),
             conditions: status.conditions.unwrap_or_default(),
+            is_needed_for_cleanup: labels.get(names::NEEDED_FOR_CLEANUP).is_some_and(|is| is == "true"),
         })
     }
 

@@ -39,6 +39,31 @@ pub struct Reply {
     retry_after: Option<Duration>,
 }
 
+/// A call that failed, for a cloud whose errors have codes.
+pub struct Failure {
+    /// Empty if the cloud did not answer with one.
+    pub code: String,
+    pub unknown: Unknown,
+}
+
+impl Failure {
+    pub fn is_among(&self, codes: &[&str]) -> bool {
+        codes.contains(&&*self.code)
+    }
+}
+
+impl From<Unknown> for Failure {
+    fn from(unknown: Unknown) -> Self {
+        Self { code: String::new(), unknown }
+    }
+}
+
+impl From<Failure> for Unknown {
+    fn from(failure: Failure) -> Self {
+        failure.unknown
+    }
+}
+
 /// It has no `Debug`, as it may hold a private key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Tls {

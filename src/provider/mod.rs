@@ -15,6 +15,7 @@ mod gcp;
 mod http;
 mod instances;
 mod living;
+mod place;
 mod registry;
 mod sap;
 mod snapshot;
@@ -45,7 +46,9 @@ pub trait Provider: Send + Sync {
 
     fn pace(&self) -> Pace;
 
-    fn handles(&self, kind: Kind) -> bool;
+    fn handles(&self, kind: Kind) -> bool {
+        matches!(kind, Kind::Service | Kind::Ingress)
+    }
 
     /// Whether this node runs in the provider's cloud.
     fn hosts(&self, node: &Node) -> bool;
@@ -152,6 +155,12 @@ pub struct Pace {
     pub poll: Duration,
     /// The longest gap between failed reads.
     pub max_backoff: Duration,
+}
+
+impl Pace {
+    const fn of_cloud(settle: Duration) -> Self {
+        Self { settle, poll: Duration::from_secs(10), max_backoff: Duration::from_secs(30) }
+    }
 }
 
 pub struct Query<'a> {

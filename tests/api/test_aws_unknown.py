@@ -125,7 +125,7 @@ def test_a_resource_that_goes_between_listing_and_tags_hides_no_other(kube, aws,
     [
         ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, [], "no AWS credentials"),
         ({"AWS_REGION": "eu-west-1"}, [], "AWS_REGION is eu-west-1, but the Nodes are in us-east-1"),
-        ({}, ["--cluster-name=c"], "--cluster-name is c, but the Nodes' instances say c1"),
+        ({}, ["--cluster-name=c"], "--cluster-name is c, but the Nodes are in c1"),
         ({}, ["--aws-vpc-id=vpc-0abc"], "--aws-vpc-id is vpc-0abc"),
     ],
     ids=["credentials", "region", "cluster-name", "vpc"],

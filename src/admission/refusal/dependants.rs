@@ -84,6 +84,12 @@ pub fn of(target: &Target, situation: &Situation) -> Vec<ObjectRef> {
         Some(&object.uid) != target.metadata.uid.as_ref()
             && ending.is_none_or(|namespace| namespace == object.namespace)
     });
+    // Two guarded objects with the label must not wait for each other.
+    let is_labelled_peer =
+        |object: &ObjectRef| situation.view.object(object).is_some_and(|it| it.subject.is_needed_for_cleanup);
+    if target.must_go_for_cleanup() {
+        dependants.retain(|dependant| !is_labelled_peer(&dependant.object));
+    }
     let needs = needs(target, situation);
     let mut objects = Vec::from_iter(dependants.into_iter().filter(needs).map(|dependant| dependant.object));
     objects.sort();

@@ -175,6 +175,20 @@ fn a_label_reaches_other_namespaces_only_from_a_trusted_place() {
 }
 
 #[test]
+fn labelled_load_balancers_wait_for_the_others_but_not_for_each_other() {
+    let world = World::new();
+    for path in ["shop/a", "shop/b"] {
+        world.record(Kind::Service, path, live(LBC));
+        let service = json!({"metadata": labelled(path), "spec": {"type": "LoadBalancer"}});
+        world.view.put_object(crate::kinds::Subject::from_json(Kind::Service, service), false);
+    }
+    assert!(!world.refuses("services", labelled("shop/a")));
+    assert!(world.refuses("secrets", labelled("shop/key")));
+    world.record(Kind::Service, "shop/web", live(LBC));
+    assert!(world.refuses("services", labelled("shop/a")));
+}
+
+#[test]
 fn a_terminating_namespace_waits_only_for_what_can_still_go() {
     let world = World::new();
     world.record(Kind::Service, "shop/web", live(LBC));

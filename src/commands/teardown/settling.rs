@@ -17,6 +17,8 @@ pub struct Settling {
     /// A controller may have been creating something, with no finalizer to tell when it stopped.
     is_uncertain: bool,
     clean_since: Option<Timestamp>,
+    /// How many terminating objects had their controller's finalizer at the last read.
+    at_work: usize,
 }
 
 impl Settling {
@@ -27,7 +29,13 @@ impl Settling {
         // An earlier run may have deleted them a moment ago.
         let is_uncertain =
             ours().any(|it| context.view.object(&it.object).is_none_or(|it| it.subject.is_terminating()));
-        Self { settle: settle.unwrap_or_default(), deleted_at: None, is_uncertain, clean_since: None }
+        Self {
+            settle: settle.unwrap_or_default(),
+            deleted_at: None,
+            is_uncertain,
+            clean_since: None,
+            at_work: 0,
+        }
     }
 
     /// Whether this run has deleted no object.
@@ -41,21 +49,25 @@ impl Settling {
             claim.as_ref().map(|claim| context.settings.settle.unwrap_or(claim.provider.pace().settle));
         let is_reliable = claim.is_some_and(|claim| claim.provider.has_reliable_finalizer(&claim.identity));
         self.settle = self.settle.max(settle.unwrap_or_default());
-        self.is_uncertain |=
-            !is_reliable || subject.addresses.is_empty() || !has_controller_finalizer(context, subject);
+        self.is_uncertain |= !is_reliable
+            || subject.addresses.is_empty()
+            || !subject.previous_identities().is_empty()
+            || !has_controller_finalizer(context, subject);
         self.deleted_at = Some(clock::now());
     }
 
     /// The earliest start of a read that would confirm, given the one that has just ended.
     pub fn confirmed_from(&mut self, is_clean: bool, context: &Context) -> Timestamp {
-        self.clean_since = is_clean.then(|| self.clean_since.unwrap_or_else(clock::now));
+        let mut terminating = context.view.subjects();
+        terminating.retain(|subject| subject.is_terminating() && has_controller_finalizer(context, subject));
+        // The cloud is read before the cluster, and what it said before a controller let go does not count.
+        let run = self.clean_since.filter(|_| terminating.len() == self.at_work);
+        (self.clean_since, self.at_work) =
+            (is_clean.then(|| run.unwrap_or_else(clock::now)), terminating.len());
         let Some(clean_since) = self.clean_since else { return Timestamp::MAX };
-        let is_at_work =
-            |subject: &Subject| subject.is_terminating() && has_controller_finalizer(context, subject);
-        if self.is_uncertain || context.view.subjects().iter().any(|subject| is_at_work(subject)) {
+        if self.is_uncertain || self.at_work > 0 {
             clean_since.plus(self.settle)
         } else {
-            // The cloud is read before the cluster, so only the next read starts after the controllers let go.
             self.deleted_at.map_or(Timestamp::MIN, |time| time.plus(self.settle).max(clean_since))
         }
     }

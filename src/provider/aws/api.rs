@@ -15,7 +15,7 @@ use super::{
 };
 use crate::provider::{
     Unknown,
-    http::{Reply, all_pages},
+    http::{Failure, Reply, all_pages},
 };
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -88,24 +88,6 @@ impl Call {
     }
 }
 
-pub struct Failure {
-    /// AWS's error code, if it answered with one.
-    pub code: String,
-    pub unknown: Unknown,
-}
-
-impl Failure {
-    fn is_not_found(&self) -> bool {
-        matches!(&*self.code, "LoadBalancerNotFound" | "TargetGroupNotFound")
-    }
-}
-
-impl From<Unknown> for Failure {
-    fn from(unknown: Unknown) -> Self {
-        Self { code: String::new(), unknown }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
     pub session: &'a Session,
@@ -120,7 +102,7 @@ impl Api<'_> {
     /// `None` means that at least one resource that the call names does not exist.
     pub async fn call_unless_missing<T: DeserializeOwned>(self, call: &Call) -> Result<Option<T>, Unknown> {
         match self.try_call(call).await {
-            Err(failure) if failure.is_not_found() => Ok(None),
+            Err(failure) if failure.is_among(&["LoadBalancerNotFound", "TargetGroupNotFound"]) => Ok(None),
             other => other.map(Some).map_err(|failure| failure.unknown),
         }
     }

@@ -1,7 +1,5 @@
 //! Finds the cluster's place in AWS, and proves that the credentials can read it.
 
-use std::collections::BTreeSet;
-
 use futures::future::join_all;
 use serde::de::IgnoredAny;
 
@@ -13,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    provider::{Scope, Unknown},
+    provider::{Scope, Unknown, place::choose},
     settings,
 };
 
@@ -105,26 +103,6 @@ pub fn cluster_names(tags: &wire::Tags) -> impl Iterator<Item = &str> {
     let keys = ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
     let in_values = keys.into_iter().filter_map(|key| tags.get(key));
     tags.0.keys().filter_map(|key| key.strip_prefix("kubernetes.io/cluster/")).chain(in_values)
-}
-
-fn choose<'a>(
-    flag: &str,
-    told: Option<&'a str>,
-    of_nodes: &BTreeSet<&'a str>,
-    pinned: Option<&'a str>,
-) -> Result<&'a str, Unknown> {
-    let fits = |value: &&str| of_nodes.is_empty() || of_nodes.contains(value);
-    let listed = Vec::from_iter(of_nodes.iter().copied()).join(", ");
-    match (told, pinned.filter(fits), of_nodes.first()) {
-        (Some(told), ..) if fits(&told) => Ok(told),
-        (Some(told), ..) => {
-            Err(Unknown::new(format!("{flag} is {told}, but the Nodes' instances say {listed}")))
-        }
-        (None, Some(pinned), _) => Ok(pinned),
-        (None, None, Some(only)) if of_nodes.len() == 1 => Ok(only),
-        (None, None, Some(_)) => Err(Unknown::new(format!("set {flag}: the Nodes' instances say {listed}"))),
-        (None, None, None) => Err(Unknown::new(format!("set {flag}: the Nodes do not tell"))),
-    }
 }
 
 /// Tries every read that a hold can need, so that none is found missing while an object waits on it.

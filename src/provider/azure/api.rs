@@ -10,7 +10,7 @@ use super::{
 };
 use crate::provider::{
     Environment, Unknown,
-    http::{CloudClient, Page, all_pages},
+    http::{CloudClient, Failure, Page, all_pages},
 };
 
 /// A write sends back what a read gave, so a version that is too old would drop newer properties.
@@ -21,31 +21,6 @@ pub struct Api {
     environment: Environment,
     client: CloudClient,
     session: OnceCell<Session>,
-}
-
-pub struct Failure {
-    /// Resource Manager's error code, if it answered.
-    pub code: String,
-    pub unknown: Unknown,
-}
-
-impl From<Unknown> for Failure {
-    fn from(unknown: Unknown) -> Self {
-        Self { code: String::new(), unknown }
-    }
-}
-
-impl From<Failure> for Unknown {
-    fn from(failure: Failure) -> Self {
-        failure.unknown
-    }
-}
-
-impl Failure {
-    /// Other 404s, such as `SubscriptionNotFound`, may only mean that the caller cannot see it.
-    pub fn is_absence(&self) -> bool {
-        matches!(&*self.code, "ResourceNotFound" | "ResourceGroupNotFound")
-    }
 }
 
 impl Api {
@@ -81,7 +56,8 @@ impl Api {
     pub async fn resource(&self, id: &str) -> Result<Option<Value>, Unknown> {
         match self.get(id).await {
             Ok(resource) => checked(resource, id).map(Some),
-            Err(failure) if failure.is_absence() => Ok(None),
+            // Other 404s, such as `SubscriptionNotFound`, may only mean that the caller cannot see it.
+            Err(failure) if failure.is_among(&["ResourceNotFound", "ResourceGroupNotFound"]) => Ok(None),
             Err(failure) => Err(failure.unknown),
         }
     }

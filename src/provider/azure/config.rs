@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{provider::Unknown, text};
+use crate::{
+    provider::{Unknown, place::variable},
+    text,
+};
 
 const FILE_VARIABLE: &str = "AZURE_CREDENTIAL_FILE";
 
 /// Keys are in lower case, because the controller ignores their case.
 #[derive(Default)]
 pub struct Config(BTreeMap<String, Value>);
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 impl Config {
     /// Empty if no file is named.

@@ -18,8 +18,8 @@ use azure_identity::{
 };
 use reqwest::Url;
 
-use super::config::{Config, variable};
-use crate::provider::{Environment, Unknown, http::CloudClient};
+use super::config::Config;
+use crate::provider::{Environment, Unknown, http::CloudClient, place::variable};
 
 pub struct Session {
     pub endpoint: Url,

@@ -6,13 +6,8 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    api::{Api, Failure},
-    balancers,
-    resource::Resource,
-    security,
-};
-use crate::provider::{Finding, Unknown};
+use super::{api::Api, balancers, resource::Resource, security};
+use crate::provider::{Finding, Unknown, http::Failure};
 
 #[derive(Serialize, Deserialize)]
 pub struct Removal {

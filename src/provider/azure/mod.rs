@@ -124,19 +124,11 @@ impl Provider for Azure {
     }
 
     fn pace(&self) -> Pace {
-        Pace {
-            settle: Duration::from_secs(60),
-            poll: Duration::from_secs(10),
-            max_backoff: Duration::from_secs(30),
-        }
+        Pace::of_cloud(Duration::from_secs(60))
     }
 
     fn cloud(&self) -> Option<&dyn Cloud> {
         Some(self)
-    }
-
-    fn handles(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Service | Kind::Ingress)
     }
 
     fn hosts(&self, node: &Node) -> bool {

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::signature::{self, Credentials, Signable};
 use crate::provider::{
     Environment, Unknown,
-    http::{CloudClient, Page, all_pages},
+    http::{CloudClient, Failure, Page, all_pages},
+    place::variable,
 };
 
 pub struct Api(CloudClient);
@@ -21,28 +22,8 @@ pub struct Call<'a> {
     pub query: Vec<(&'a str, &'a str)>,
 }
 
-pub struct Failure {
-    /// Baidu's error code, if it answered.
-    pub code: String,
-    pub unknown: Unknown,
-}
-
-impl From<Unknown> for Failure {
-    fn from(unknown: Unknown) -> Self {
-        Self { code: String::new(), unknown }
-    }
-}
-
-impl Failure {
-    /// A missing account can give these too, so they never confirm anything.
-    pub fn is_not_found(&self) -> bool {
-        matches!(&*self.code, "NoSuchObject" | "EipNotFound" | "BlbNotFound" | "InstanceNotFound")
-    }
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
+/// A missing account can give these too, so they never confirm anything.
+pub const NOT_FOUND: &[&str] = &["NoSuchObject", "EipNotFound", "BlbNotFound", "InstanceNotFound"];
 
 impl<'a> Call<'a> {
     pub fn new(region: &'a str, path: &'a [&'a str]) -> Self {

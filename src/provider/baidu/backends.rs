@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::{
     Baidu,
-    api::{Api, Call, Failure},
+    api::{Api, Call, NOT_FOUND},
     find::BALANCER,
 };
 use crate::{
     cluster::Node,
-    provider::{Finding, Scope, Unknown, snapshot::Snapshots},
+    provider::{Finding, Scope, Unknown, http::Failure, snapshot::Snapshots},
 };
 
 pub fn instance_id(node: &Node) -> Option<&str> {
@@ -24,7 +24,7 @@ pub async fn instance_exists(api: &Api, region: &str, id: &str) -> Result<bool, 
     match api.call(Method::GET, &Call::new(region, &["v2", "instance", id])).await {
         Ok(answer) if answer["instance"]["id"] == id => Ok(true),
         Ok(_) => Err(Unknown::new(format!("the answer about instance {id} does not describe it")).into()),
-        Err(failure) if failure.is_not_found() => Ok(false),
+        Err(failure) if failure.is_among(NOT_FOUND) => Ok(false),
         Err(failure) => Err(failure),
     }
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 
 use super::{
-    api::{Api, Call},
+    api::{Api, Call, NOT_FOUND},
     find::ADDRESS,
 };
 use crate::provider::{Finding, Unknown};
@@ -34,7 +34,7 @@ pub async fn delete(api: &Api, region: &str, finding: &Finding) -> Result<(), Un
 
 async fn send(api: &Api, method: Method, call: Call<'_>) -> Result<(), Unknown> {
     match api.call(method, &call).await {
-        Err(failure) if !failure.is_not_found() => Err(failure.unknown),
+        Err(failure) if !failure.is_among(NOT_FOUND) => Err(failure.unknown),
         _ => Ok(()),
     }
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    kinds::{Kind, Subject, ingress::IngressClasses, service},
+    kinds::{Subject, ingress::IngressClasses, service},
 };
 
 pub const NAME: &str = "baidu";
@@ -68,19 +68,11 @@ impl Provider for Baidu {
 
     /// Baidu's own fix for its read lag waited 100 seconds.
     fn pace(&self) -> Pace {
-        Pace {
-            settle: Duration::from_secs(120),
-            poll: Duration::from_secs(10),
-            max_backoff: Duration::from_secs(30),
-        }
+        Pace::of_cloud(Duration::from_secs(120))
     }
 
     fn cloud(&self) -> Option<&dyn Cloud> {
         Some(self)
-    }
-
-    fn handles(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Service | Kind::Ingress)
     }
 
     fn hosts(&self, node: &Node) -> bool {

@@ -9,12 +9,12 @@ use reqwest::Method;
 
 use super::{
     Baidu,
-    api::{self, Call},
+    api::Call,
     backends::{instance_exists, instance_id},
 };
 use crate::{
     cluster::Cluster,
-    provider::{Scope, Unknown},
+    provider::{Scope, Unknown, place::variable},
 };
 
 /// A Node can outlast its machine, so one that is missing proves nothing.
@@ -25,7 +25,7 @@ pub async fn run(baidu: &Baidu, pinned: Option<&Scope>) -> Result<Scope, Unknown
     let cluster = (baidu.environment.cluster_name.as_deref().or(pinned("cluster")))
         .ok_or_else(|| Unknown::new("set --cluster-name to the CCE cluster id"))?;
     let of_nodes = baidu.environment.some_nodes().await?.into_iter().find_map(|node| node.region);
-    let region = api::variable("BAIDUCLOUD_REGION").or(of_nodes).or(pinned("region").map(str::to_owned));
+    let region = variable("BAIDUCLOUD_REGION").or(of_nodes).or(pinned("region").map(str::to_owned));
     let region = match region.as_deref() {
         None => return Err(Unknown::new("no region; set BAIDUCLOUD_REGION")),
         Some("hk") => "hkg",

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    kinds::{Kind, Subject, ingress::IngressClasses},
+    kinds::{Subject, ingress::IngressClasses},
     settings,
 };
 
@@ -144,19 +144,11 @@ impl Provider for Gcp {
     }
 
     fn pace(&self) -> Pace {
-        Pace {
-            settle: Duration::from_secs(30),
-            poll: Duration::from_secs(10),
-            max_backoff: Duration::from_secs(30),
-        }
+        Pace::of_cloud(Duration::from_secs(30))
     }
 
     fn cloud(&self) -> Option<&dyn Cloud> {
         Some(self)
-    }
-
-    fn handles(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Service | Kind::Ingress)
     }
 
     fn hosts(&self, node: &Node) -> bool {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, Node, unless_missing},
-    provider::{Scope, Unknown},
+    provider::{Scope, Unknown, place::choose},
 };
 
 /// Stands for the UID of a kube-system that is gone.
@@ -85,24 +85,6 @@ async fn recover_kube_system_uid(api: &Api, place: Place<'_>) -> Result<Option<S
 pub fn instance_of(node: &Node) -> Option<(&str, &str, &str)> {
     let (project, rest) = node.provider_id.strip_prefix("gce://")?.split_once('/')?;
     rest.split_once('/').map(|(zone, name)| (project, zone, name))
-}
-
-/// The wrong project or region would answer every question with "nothing here".
-pub fn choose<'a>(
-    flag: &str,
-    told: Option<&'a str>,
-    of_nodes: &BTreeSet<&'a str>,
-    pinned: Option<&'a str>,
-) -> Result<&'a str, Unknown> {
-    let fits = |value: &&str| of_nodes.is_empty() || of_nodes.contains(value);
-    let listed = Vec::from_iter(of_nodes.iter().copied()).join(", ");
-    let only = of_nodes.first().copied().filter(|_| of_nodes.len() == 1);
-    match told.or(pinned.filter(fits)).or(only) {
-        Some(chosen) if fits(&chosen) => Ok(chosen),
-        Some(told) => Err(Unknown::new(format!("{flag} is {told}, but the Nodes are in {listed}"))),
-        None if of_nodes.is_empty() => Err(Unknown::new(format!("set {flag}: the Nodes do not tell"))),
-        None => Err(Unknown::new(format!("set {flag}: the Nodes are in {listed}"))),
-    }
 }
 
 async fn cluster_ids(cluster: &Cluster) -> Result<BTreeMap<String, String>, Unknown> {

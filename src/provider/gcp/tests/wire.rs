@@ -1,7 +1,8 @@
 use super::*;
 use crate::provider::{
     Proof,
-    gcp::{api, delete, inventory::read_page, preflight::choose, resource::id_of},
+    gcp::{api, delete, inventory::read_page, resource::id_of},
+    place::choose,
 };
 
 const PATH: &str = "projects/p/aggregated/urlMaps";

@@ -1,0 +1,28 @@
+//! Working out where a cluster is, from what an administrator said and what its Nodes show.
+
+use std::collections::BTreeSet;
+
+use super::Unknown;
+
+/// A variable by a cloud's own convention. One that is empty is unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The Nodes have the last word, since a wrong place would answer every question with "nothing here".
+pub fn choose<'a>(
+    flag: &str,
+    told: Option<&'a str>,
+    of_nodes: &BTreeSet<&'a str>,
+    pinned: Option<&'a str>,
+) -> Result<&'a str, Unknown> {
+    let fits = |value: &&str| of_nodes.is_empty() || of_nodes.contains(value);
+    let listed = Vec::from_iter(of_nodes.iter().copied()).join(", ");
+    let only = of_nodes.first().copied().filter(|_| of_nodes.len() == 1);
+    match told.or(pinned.filter(fits)).or(only) {
+        Some(chosen) if fits(&chosen) => Ok(chosen),
+        Some(told) => Err(Unknown::new(format!("{flag} is {told}, but the Nodes are in {listed}"))),
+        None if of_nodes.is_empty() => Err(Unknown::new(format!("set {flag}: the Nodes do not tell"))),
+        None => Err(Unknown::new(format!("set {flag}: the Nodes are in {listed}"))),
+    }
+}
