@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     audit::{Class, Entry, Ledger},
     provider::ResourceId,
+    repair::safety::Verdict,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,13 +75,12 @@ impl Receipt {
         for entry in entries {
             let resource = &entry.finding.resource;
             let earlier = lines.remove(resource);
+            let was_asked = earlier.as_ref().is_some_and(|line| line.outcome == Outcome::Deleting);
             let outcome = match entry.class() {
                 Class::InUse => Outcome::InUse,
                 Class::Kept => Outcome::Kept,
                 Class::Unattributed => Outcome::Unattributed,
-                _ if earlier.as_ref().is_some_and(|line| line.outcome == Outcome::Deleting) => {
-                    Outcome::Deleting
-                }
+                _ if was_asked && entry.verdict == Verdict::Delete => Outcome::Deleting,
                 Class::Orphan | Class::Stranded => Outcome::Remains,
             };
             let line = Line {

@@ -1,4 +1,4 @@
-"""A cloud account with two clusters, c1 and c10, and resources made by hand. One interface for three clouds."""
+"""A cloud account with two clusters, c1 and c10, and resources made by hand."""
 
 import contextlib
 import copy
@@ -95,12 +95,15 @@ class AwsAccount(Account):
         self.moto, self.proxy, self.network = moto, proxy, Network(moto, OURS)
 
     def service(self, index: int) -> Json:
-        return service(f"web-{index}", NLB if index % 5 in (1, 2) and index < 25 else None)
+        # An NLB takes three of the 60 rules that the nodes' security group may have.
+        return service(f"web-{index}", NLB if index in (1, 2, 20) else None)
 
     def start_cluster(self, name: str) -> None:
         network = copy.copy(self.network)
         network.cluster = name
-        tables = self.moto.ec2.describe_route_tables(Filters=[{"Name": "tag-key", "Values": ["kubernetes.io/*"]}])
+        tables = self.moto.ec2.describe_route_tables(
+            Filters=[{"Name": "tag-key", "Values": ["kubernetes.io/*"]}]
+        )
         network.tag(*network.subnets, *(table["RouteTableId"] for table in tables["RouteTables"]))
         self.cluster = AwsCluster(network, self.kube, self.folder, f"nodes-{name}")
         self.cluster.register_node()
@@ -115,7 +118,9 @@ class AwsAccount(Account):
     def make_by_hand(self) -> None:
         listener = {"Protocol": "TCP", "LoadBalancerPort": 443, "InstancePort": 6443}
         owned = tags({f"kubernetes.io/cluster/{OURS}": "owned"})
-        group = self.moto.ec2.create_security_group(GroupName="api", Description="api", VpcId=self.network.vpc)
+        group = self.moto.ec2.create_security_group(
+            GroupName="api", Description="api", VpcId=self.network.vpc
+        )
         self.network.tag(group["GroupId"])
         for name, tagged in (("c1-apiserver", owned), (STRAY, tags({"team": "web"}))):
             self.moto.elb.create_load_balancer(
@@ -220,7 +225,9 @@ class AzureAccount(Account):
         config = self.folder / "azure.json"
         config.write_text(json.dumps(self.cluster.azure_json()))
         environment = self.cluster.controller_environment()
-        self._controller = service_controller(self.kube, "azure", config, environment, f"--cluster-name={name}")
+        self._controller = service_controller(
+            self.kube, "azure", config, environment, f"--cluster-name={name}"
+        )
 
     def kill_controller(self) -> None:
         if self._controller:
@@ -244,7 +251,10 @@ class AzureAccount(Account):
         return {item["id"].lower(): item["properties"] for item in items}
 
     def environment(self, may_write: bool) -> dict[str, str]:
-        place = {"AZURE_RESOURCE_MANAGER_ENDPOINT": self.cloud.https_url, "AZURE_SUBSCRIPTION_ID": self.cluster.azure_json()["subscriptionId"]}
+        place = {
+            "AZURE_RESOURCE_MANAGER_ENDPOINT": self.cloud.https_url,
+            "AZURE_SUBSCRIPTION_ID": self.cluster.azure_json()["subscriptionId"],
+        }
         return self.cluster.client_environment("writer" if may_write else "reader") | place
 
     def scope(self) -> list[str]:

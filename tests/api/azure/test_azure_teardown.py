@@ -1,4 +1,4 @@
-"""Pools that list addresses in place of interfaces, and an address that two Services shared. All are seeded."""
+"""Pools that list addresses, and an address that two Services shared. All are seeded."""
 
 import pytest
 
@@ -24,9 +24,15 @@ def commands(kube, sign_in, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "strangers", "listed_as"),
-    [("kubernetes", [], "orphans"), ("kubernetes", ["10.240.9.9"], "unattributed"), ("other", [], "unattributed")],
+    [
+        ("kubernetes", [], "orphans"),
+        ("kubernetes", ["10.240.9.9"], "unattributed"),
+        ("other", [], "unattributed"),
+    ],
 )
-def test_an_address_proves_a_cluster_only_together_with_its_name(cloud, cluster, commands, name, strangers, listed_as):
+def test_an_address_proves_a_cluster_only_together_with_its_name(
+    cloud, cluster, commands, name, strangers, listed_as
+):
     address = cluster.nodes[0]["status"]["addresses"][0]["address"]
     frontends = add_balancer(cloud, cluster, name, [address, *strangers])
     assert ids(commands.audit(expect=3 if listed_as == "orphans" else 0)[listed_as]) == frontends

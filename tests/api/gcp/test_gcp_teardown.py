@@ -44,7 +44,9 @@ def commands(kube, gcp, tmp_path):
 def test_teardown_with_the_controller_dead(kube, gcp, theirs, commands):
     controller = gcp.ingress_controller().start()
     provision_all(kube)
-    kube.create("services", service("mesh", {"cloud.google.com/neg": '{"exposed_ports":{"80":{}}}'}, type="ClusterIP"))
+    kube.create(
+        "services", service("mesh", {"cloud.google.com/neg": '{"exposed_ports":{"80":{}}}'}, type="ClusterIP")
+    )
     standalone = eventually(lambda: {path for path in gcp.paths() if "-mesh-" in path}, "the NEG")
     controller.stop()
     found = commands.audit(expect=0)

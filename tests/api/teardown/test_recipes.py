@@ -1,4 +1,4 @@
-"""Runs the blocks of docs/recipes.md. Whatever destroys the cluster notes how many load balancers it found."""
+"""Runs the blocks of docs/recipes.md. Whatever destroys the cluster notes the load balancers it found."""
 
 import re
 import shutil
@@ -13,7 +13,11 @@ from lab.guard import provision
 from lab.kube import service
 from lab.process import environment, run
 
-RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```\w+\n(.*?)```", (tools.ROOT / "docs" / "recipes.md").read_text(), re.S | re.M))
+RECIPES = dict(
+    re.findall(
+        r"^## ([^\n]+)\n.*?```\w+\n(.*?)```", (tools.ROOT / "docs" / "recipes.md").read_text(), re.S | re.M
+    )
+)
 SHELL_RECIPES = ["Cluster API", "eksctl", "gcloud", "az"]
 DESTROY = """#!{python}
 import boto3, os, pathlib, sys
@@ -33,7 +37,9 @@ class Job:
         self.folder = folder
         shutil.copy(kube.kubeconfig, folder / "kubeconfig")
         (folder / "cloudhold").symlink_to(tools.cloudhold())
-        destroy = DESTROY.format(python=sys.executable, moto=aws.moto.url, folder=folder, instance=aws.instance)
+        destroy = DESTROY.format(
+            python=sys.executable, moto=aws.moto.url, folder=folder, instance=aws.instance
+        )
         kubectl = tools.program(tools.KUBERNETES, "kubectl")
         programs = dict.fromkeys(["destroy-cluster", "eksctl", "gcloud", "az"], destroy) | {
             "clusterctl": '#!/bin/sh\ncat "$KUBECONFIG"\n',

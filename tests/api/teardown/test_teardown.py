@@ -61,7 +61,10 @@ def test_nothing_is_deleted_without_a_context_consent_and_a_receipt(kube, aws, p
     ]:
         writer.receipt.write_text(text)
         assert cause in refusal(*writer.teardown_arguments(), "--yes", expect=1)
-        assert text == others or cause in writer.sweep(f"--receipt={writer.receipt}", "--repair", expect=1)["said"]
+        assert (
+            text == others
+            or cause in writer.sweep(f"--receipt={writer.receipt}", "--repair", expect=1)["said"]
+        )
         assert writer.receipt.read_text() == text
     writer.receipt.unlink()
 
@@ -139,8 +142,16 @@ def test_an_interrupted_run_is_finished_by_the_next(kube, aws, proxy, writer, tm
 
 def test_a_listing_that_fails_after_the_deletes_is_never_success(kube, aws, proxy, reader, tmp_path):
     kube.create("services", service("web"))
-    arguments = [tools.cloudhold(), *reader.teardown_arguments()[:-1], "--settle=8s", "--timeout=12s", "--yes"]
-    process = Process(arguments, tmp_path / "teardown.log", {**reader.env, "KUBECONFIG": str(kube.kubeconfig)})
+    arguments = [
+        tools.cloudhold(),
+        *reader.teardown_arguments()[:-1],
+        "--settle=8s",
+        "--timeout=12s",
+        "--yes",
+    ]
+    process = Process(
+        arguments, tmp_path / "teardown.log", {**reader.env, "KUBECONFIG": str(kube.kubeconfig)}
+    )
     process.wait_until(lambda: "Nothing is left" in process.output(), "a clean listing")
     proxy.faults = [Fault("DescribeTargetGroups", error(400, "Throttling"))]
     eventually(lambda: "could leak" in process.output(), "the end")
@@ -151,7 +162,10 @@ def test_a_load_balancer_that_no_provider_covers_cannot_be_confirmed(kube, reade
     group = "gateway.networking.k8s.io"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     crd = {
-        "metadata": {"name": f"gateways.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "metadata": {
+            "name": f"gateways.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
         "spec": {
             "group": group,
             "names": {"kind": "Gateway", "plural": "gateways"},
@@ -163,7 +177,9 @@ def test_a_load_balancer_that_no_provider_covers_cannot_be_confirmed(kube, reade
     try:
         kube.kubectl("wait", "--for=condition=Established", f"crd/gateways.{group}")
         gateways = f"/apis/{group}/v1/namespaces/{kube.namespace}/gateways"
-        kube.request("POST", gateways, {"apiVersion": f"{group}/v1", "kind": "Gateway", "metadata": {"name": "edge"}})
+        kube.request(
+            "POST", gateways, {"apiVersion": f"{group}/v1", "kind": "Gateway", "metadata": {"name": "edge"}}
+        )
         for name in ("vendor", "pending"):
             kube.create("services", service(name, loadBalancerClass="example.com/balancer"))
         publish(kube, "services", "vendor", ip="203.0.113.4")
@@ -186,7 +202,9 @@ def test_an_address_with_nothing_behind_it_suggests_a_wrong_scope(kube, reader):
     assert not is_terminating(kube.get("services", "web"))
 
 
-def test_the_way_to_the_api_server_and_what_an_opted_out_service_stranded_both_stay(kube, aws, aws_guard, writer):
+def test_the_way_to_the_api_server_and_what_an_opted_out_service_stranded_both_stay(
+    kube, aws, aws_guard, writer
+):
     aws.start_controller()
     aws_guard()
     _, former = provision(kube, service("api")), provision(kube, service("former"))
@@ -208,7 +226,9 @@ def test_what_cannot_be_deleted_on_its_tags_alone_is_listed(aws, writer):
         aws.moto.ec2.create_tags(Resources=[group["GroupId"]], Tags=tags(tagged))
         return group["GroupId"]
 
-    gateways = security_group("edge", {"elbv2.k8s.aws/cluster": "c1", "gateway.k8s.aws.alb/stack": "team/edge"})
+    gateways = security_group(
+        "edge", {"elbv2.k8s.aws/cluster": "c1", "gateway.k8s.aws.alb/stack": "team/edge"}
+    )
     nlbs = security_group("k8s-team-web-0123456789", {"kubernetes.io/cluster/c1": "owned"})
     report = writer.teardown("--repair", expect=3)
     assert (ids(report["remaining"]), ids(report["unattributed"])) == ({gateways}, {nlbs})
@@ -219,17 +239,24 @@ def seed_stacks(kube, aws):
     """An NLB, a group of two Ingresses, and the backend security group that they share."""
     web = kube.create("services", service("web", loadBalancerClass="service.k8s.aws/nlb"))
     Stack(aws, web).serve(web)
-    members = [kube.create("ingresses", ingress(name, ALB | {"alb.ingress.kubernetes.io/group.name": "shop"})) for name in "ab"]
+    members = [
+        kube.create("ingresses", ingress(name, ALB | {"alb.ingress.kubernetes.io/group.name": "shop"}))
+        for name in "ab"
+    ]
     stack = Stack(aws, members[0], "shop")
     for member in members:
         stack.serve(member)
     ec2, owner = aws.moto.ec2, {"elbv2.k8s.aws/cluster": "c1", "elbv2.k8s.aws/resource": "backend-sg"}
-    backend = ec2.create_security_group(GroupName="k8s-traffic-c1", Description="-", VpcId=aws.network.vpc)["GroupId"]
+    backend = ec2.create_security_group(GroupName="k8s-traffic-c1", Description="-", VpcId=aws.network.vpc)[
+        "GroupId"
+    ]
     ec2.create_tags(Resources=[backend], Tags=tags(owner))
     source = {"GroupId": backend, "Description": "elbv2.k8s.aws/targetGroupBinding=shared"}
     rule = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "UserIdGroupPairs": [source]}
     ec2.authorize_security_group_ingress(GroupId=aws.node_group, IpPermissions=[rule])
-    aws.moto.elbv2.set_security_groups(LoadBalancerArn=stack.arn, SecurityGroups=[stack.security_group, backend])
+    aws.moto.elbv2.set_security_groups(
+        LoadBalancerArn=stack.arn, SecurityGroups=[stack.security_group, backend]
+    )
     return stack, backend
 
 

@@ -20,7 +20,14 @@ def cloudhold(account, *arguments, expect):
     """Has the rights to write only with --repair. Afterwards, no bystander may have changed."""
     env = account.environment("--repair" in arguments) | {"KUBECONFIG": str(account.kube.kubeconfig)}
     done = subprocess.run(
-        [tools.cloudhold(), *arguments, *account.flags * (arguments[0] != "sweep"), "--repair-limit=1000", "-o", "json"],
+        [
+            tools.cloudhold(),
+            *arguments,
+            *account.flags * (arguments[0] != "sweep"),
+            "--repair-limit=1000",
+            "-o",
+            "json",
+        ],
         env=environment(env),
         cwd=account.folder,
         capture_output=True,
