@@ -33,8 +33,9 @@ test-unit: build
 
 test-api: build
 	$(call fetch,python etcd helm tofu kubernetes-1.25 $(addprefix kubernetes-,$(KUBERNETES)))
-	cd tests && for release in $(KUBERNETES); do \
-	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api $(PYTEST); \
+	cd tests && only= && for release in $(KUBERNETES); do \
+	  CLOUDHOLD_TEST_KUBERNETES=$$release $(PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal api -m "$$only" $(PYTEST); \
+	  only='not once'; \
 	done
 
 # As the Dockerfile builds it.

@@ -10,6 +10,11 @@ from lab.control_plane import ControlPlane, install, wipe
 from lab.guard import Guard
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test mostly waits, and must not be the last to start."""
+    items.sort(key=lambda item: not (item.name.startswith("test_fifty") and item.name.endswith("[gcp]")))
+
+
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
     plane = ControlPlane(tmp_path_factory.mktemp("control-plane"))

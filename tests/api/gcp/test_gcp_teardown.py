@@ -11,6 +11,8 @@ from lab.teardown import Commands, ids
 from simulators.gcp import READ_WRITE, Cluster
 from simulators.gcp.names import Names
 
+pytestmark = pytest.mark.once
+
 
 def provision_all(kube):
     provision_ingress(kube, LONG_NAME, {CLASS: "gce"})

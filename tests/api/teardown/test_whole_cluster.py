@@ -13,7 +13,7 @@ from lab.process import environment, eventually
 from lab.teardown import ids
 
 # The real controllers make one load balancer at a time.
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = [pytest.mark.once, pytest.mark.timeout(1200)]
 
 
 def cloudhold(account, *arguments, expect):
