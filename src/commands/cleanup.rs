@@ -263,7 +263,10 @@ impl Report {
         lines.push(String::new());
         lines.extend(self.receipt.iter().map(|path| format!("The receipt is in {}.", path.display())));
         if self.deleted > 0 {
-            lines.push(format!("So far, cloudhold has deleted {} of this cluster.", text::count(self.deleted, "cloud resource")));
+            lines.push(format!(
+                "So far, cloudhold has deleted {} of this cluster.",
+                text::count(self.deleted, "cloud resource")
+            ));
         }
         lines.extend(self.cause.iter().map(|cause| format!("Could not confirm: {cause}")));
         lines

@@ -80,16 +80,6 @@ class Stage:
         )
 
 
-def _point_webhooks_at_loopback(kube: Kube) -> None:
-    """Until a guard starts, the API server would dial the address of a Service that nothing routes."""
-    for kind in ("mutating", "validating"):
-        path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"
-        for configuration in kube.request("GET", path)["items"]:
-            for webhook in configuration["webhooks"]:
-                webhook["clientConfig"] = {"url": "https://127.0.0.1:1"}
-            kube.request("PUT", f"{path}/{configuration['metadata']['name']}", configuration)
-
-
 @contextlib.contextmanager
 def new_stage(*api_server_flags: str) -> Iterator[Stage]:
     with contextlib.ExitStack() as ending:
@@ -99,5 +89,4 @@ def new_stage(*api_server_flags: str) -> Iterator[Stage]:
         ending.callback(plane.stop)
         kube = plane.start(*api_server_flags)
         install(kube)
-        _point_webhooks_at_loopback(kube)
         yield Stage(plane, kube, ending.enter_context(Compute()), ending)

@@ -28,7 +28,13 @@ _AUDIT_POLICY = {
         {"level": "None"},
     ],
 }
-_LOOPBACK = ("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none")
+_LOOPBACK = (
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    # A webhook's Service is reached by its endpoints, of which there are none, and not its cluster IP.
+    "--enable-aggregator-routing",
+)
 
 
 class ControlPlane:
