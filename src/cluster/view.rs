@@ -206,6 +206,11 @@ impl View {
             return;
         }
         footprint.metadata.managed_fields = None;
+        if let Some(record) = &mut footprint.status {
+            record.identities.shrink_to_fit();
+            record.addresses.shrink_to_fit();
+            record.resources.shrink_to_fit();
+        }
         let object = footprint.spec.object.clone();
         let mut footprints = self.footprints.write();
         let is_older = footprints.get(&object.uid).is_some_and(|known| {

@@ -219,9 +219,8 @@ impl Worker {
                     .await
                     .map(drop);
             }
-            Ok(Look::Found(Found { started_at, mut findings })) => {
-                findings.shrink_to_fit();
-                (started_at, Answer::from_findings(findings))
+            Ok(Look::Found(Found { started_at, findings })) => {
+                (started_at, Answer::from_findings(findings).slimmed())
             }
             Err(unknown) => {
                 debug!(object = %self.object, cause = unknown.cause, "the provider cannot answer");

@@ -145,6 +145,20 @@ impl Answer {
         }
     }
 
+    /// For keeping by the thousand. A delete starts from a new answer, and nothing asks why a resource is wanted.
+    pub fn slimmed(mut self) -> Self {
+        if let Self::Present(findings) = &mut self {
+            findings.shrink_to_fit();
+            for finding in findings {
+                finding.handle = Value::Null;
+                if finding.standing == Standing::Wanted {
+                    (finding.evidence, finding.used_by) = Default::default();
+                }
+            }
+        }
+        self
+    }
+
     pub fn into_findings(self) -> Vec<Finding> {
         if let Self::Present(findings) = self { findings } else { Vec::new() }
     }

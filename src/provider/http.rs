@@ -1,6 +1,11 @@
 //! The one way to call a cloud: rate limit, deadline, bounded body, `Retry-After`, paging.
 
-use std::{collections::HashSet, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    num::NonZeroU32,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
@@ -26,7 +31,9 @@ const BURST: NonZeroU32 = NonZeroU32::new(20).expect("not zero");
 /// A client for one cloud API, that is, for one quota.
 pub struct CloudClient {
     provider: &'static str,
-    http: Result<reqwest::Client, Unknown>,
+    tls: Tls,
+    /// Made at the first call: each holds the system's roots, and most providers are never used.
+    http: OnceLock<Result<reqwest::Client, Unknown>>,
     timeout: Duration,
     limiter: DefaultDirectRateLimiter,
     paused_until: Mutex<Timestamp>,
@@ -94,20 +101,27 @@ impl CloudClient {
     }
 
     pub fn with_tls(provider: &'static str, environment: &Environment, tls: &Tls) -> Self {
-        // A redirect would carry the credentials to a host that nobody configured.
-        let http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(environment.timeout)
-            .user_agent(concat!("cloudhold/", env!("CARGO_PKG_VERSION")));
-        let http = tls.client(http);
         Self {
             provider,
-            http: http.map_err(|error| Unknown::because("cannot set up HTTPS", &error)),
+            tls: tls.clone(),
+            http: OnceLock::new(),
             timeout: environment.timeout,
             limiter: RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND).allow_burst(BURST)),
             paused_until: Mutex::new(Timestamp::MIN),
             metrics: environment.metrics.clone(),
         }
+    }
+
+    fn http(&self) -> Result<&reqwest::Client, Unknown> {
+        let build = || {
+            // A redirect would carry the credentials to a host that nobody configured.
+            let builder = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .timeout(self.timeout)
+                .user_agent(concat!("cloudhold/", env!("CARGO_PKG_VERSION")));
+            self.tls.client(builder).map_err(|error| Unknown::because("cannot set up HTTPS", &error))
+        };
+        self.http.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 
     /// Builds the request only when its turn comes, so that a signature cannot go stale in the queue.
@@ -146,7 +160,7 @@ impl CloudClient {
                 Unknown::because(action, &error.without_url())
             }
         };
-        let mut response = self.http.clone()?.execute(request).await.map_err(failed)?;
+        let mut response = self.http()?.execute(request).await.map_err(failed)?;
         let status = response.status();
         let retry_after = (response.headers().get(header::RETRY_AFTER))
             .and_then(|value| parse_retry_after(value.to_str().ok()?, Timestamp::now()));

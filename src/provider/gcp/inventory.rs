@@ -1,6 +1,6 @@
 //! Everything in the project that a load balancer can be made of.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -20,7 +20,8 @@ use crate::provider::{
 };
 
 pub struct Inventory {
-    resources: BTreeMap<String, Resource>,
+    /// Sorted by path. A map would take twice the memory.
+    resources: Vec<Resource>,
     users: HashMap<String, Vec<String>>,
 }
 
@@ -43,7 +44,9 @@ pub fn aggregated_path(place: Place, collection: &str) -> String {
 pub async fn list(api: &Api, place: Place<'_>) -> Result<Inventory, Unknown> {
     let paths = listings(place);
     let lists = try_join_all(paths.iter().map(|path| list_all(api, path, None))).await?;
-    Ok(Inventory::new(lists.into_iter().flatten()))
+    let mut all = Vec::with_capacity(lists.iter().map(Vec::len).sum());
+    all.extend(lists.into_iter().flatten());
+    Ok(Inventory::new(all))
 }
 
 pub async fn list_all(api: &Api, path: &str, fields: Option<&str>) -> Result<Vec<Resource>, Unknown> {
@@ -87,39 +90,48 @@ pub fn read_page(path: &str, body: &Value) -> Result<Page<Resource>, Unknown> {
 
 impl Inventory {
     pub fn new(resources: impl IntoIterator<Item = Resource>) -> Self {
-        let resources = BTreeMap::from_iter(resources.into_iter().map(|item| (item.path.clone(), item)));
-        let mut users = HashMap::<_, Vec<_>>::new();
-        for resource in resources.values() {
-            for link in &resource.links {
-                users.entry(link.clone()).or_default().push(resource.path.clone());
-            }
+        let mut resources = Vec::from_iter(resources);
+        // Of two that a listing gave for one path, the later one counts.
+        resources.reverse();
+        resources.sort_by(|left, right| left.path.cmp(&right.path));
+        resources.dedup_by(|left, right| left.path == right.path);
+        let mut users = HashMap::new();
+        let mut note = |used: &String, user: &String| {
+            users.entry(used.clone()).or_insert_with(|| Vec::with_capacity(1)).push(user.clone());
+        };
+        for resource in &resources {
+            resource.links.iter().for_each(|link| note(link, &resource.path));
             // A rule that went between two listings must not pass for a stranger who keeps the address.
             let has_gone = |user: &str| {
                 (parent_of(user), collection_of(user)) == (parent_of(&resource.path), FORWARDING_RULES)
-                    && !resources.contains_key(user)
+                    && find(&resources, user).is_none()
             };
             for user in resource.users.iter().filter(|user| !has_gone(user)) {
-                users.entry(resource.path.clone()).or_default().push(user.clone());
+                note(&resource.path, user);
             }
         }
         Self { resources, users }
     }
 
     pub fn get(&self, path: &str) -> Option<&Resource> {
-        self.resources.get(path)
+        find(&self.resources, path)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Resource> {
-        self.resources.values()
+        self.resources.iter()
     }
 
     /// The resources whose path starts with the prefix.
     pub fn under(&self, prefix: String) -> impl Iterator<Item = &Resource> {
-        let from = self.resources.range(prefix.clone()..);
-        from.map(|(_, resource)| resource).take_while(move |resource| resource.path.starts_with(&prefix))
+        let first = self.resources.partition_point(|resource| resource.path < prefix);
+        self.resources.iter().skip(first).take_while(move |resource| resource.path.starts_with(&prefix))
     }
 
     pub fn users(&self, path: &str) -> &[String] {
         self.users.get(path).map_or(&[], Vec::as_slice)
     }
+}
+
+fn find<'a>(sorted: &'a [Resource], path: &str) -> Option<&'a Resource> {
+    sorted.get(sorted.binary_search_by(|resource| resource.path.as_str().cmp(path)).ok()?)
 }
