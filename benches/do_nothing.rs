@@ -18,8 +18,7 @@ use tokio_rustls::TlsAcceptor;
 const ANSWER: &str =
     r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}"#;
 
-// As many threads as cloudhold has.
-#[tokio::main(worker_threads = 2)]
+#[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let [address, certificate, key] = &arguments[..] else {

@@ -53,8 +53,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     // It fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    // The work is light, and a thread for each core of a large node would only cost memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    // One thread answers reviews, and this one runs the loop. A second worker would be woken for every review.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let exit =
         runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
             let _ = writeln!(std::io::stderr(), "error: {}", text::causes(&*error));

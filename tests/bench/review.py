@@ -18,7 +18,7 @@ from lab.kube import FINALIZER
 from lab.process import Process, free_port, run
 
 _ROUNDS = 30
-_REVIEWS_PER_ROUND = {"cloudhold": 2000, "nothing": 2000, "kopf": 200}
+_REVIEWS_PER_ROUND = {"cloudhold": 2000, "nothing": 2000, "nothing on one thread": 2000, "kopf": 200}
 _PATCH = [{"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]}]
 
 
@@ -88,11 +88,15 @@ def _start_webhooks(stage: Stage, body: bytes) -> dict[str, Webhook]:
     folder = stage.folder / "webhook"
     run([tools.ROOT / "certs" / "make-certs.sh", folder, "127.0.0.1"])
     certificate, key = folder / "tls.crt", folder / "tls.key"
-    nothing_port, kopf_port = free_port(), free_port()
+    kopf_port = free_port()
     guard, cloudhold = stage.start_guard(f"--cert-dir={folder}")
-    nothing = stage.plane.spawn(
-        tools.cloudhold().with_name("do-nothing"), f"127.0.0.1:{nothing_port}", certificate, key
-    )
+
+    def do_nothing(env: dict[str, str]) -> tuple[Process, int]:
+        port, program = free_port(), tools.cloudhold().with_name("do-nothing")
+        process = Process([program, f"127.0.0.1:{port}", certificate, key], folder / f"{port}.log", env)
+        stage.ending.callback(process.stop)
+        return process, port
+
     handlers = Path(__file__).with_name("kopf_webhook.py")
     kopf = Process(
         [tools.program("kopf"), "run", "--standalone", "--all-namespaces", "--quiet", handlers],
@@ -107,7 +111,8 @@ def _start_webhooks(stage: Stage, body: bytes) -> dict[str, Webhook]:
     stage.ending.callback(kopf.stop)
     servers = {
         "cloudhold": (cloudhold, guard.port),
-        "nothing": (nothing, nothing_port),
+        "nothing": do_nothing({}),
+        "nothing on one thread": do_nothing({"TOKIO_WORKER_THREADS": "1"}),
         "kopf": (kopf, kopf_port),
     }
     return {name: Webhook(stage, *server, folder / "ca.crt", body) for name, server in servers.items()}
@@ -125,11 +130,14 @@ def measure(scale: float) -> list[Row]:
             }
             for _ in range(round(_ROUNDS * scale))
         ]
-    ours, nothing, kopf = (statistics.median(each[name] for each in rounds) for name in _REVIEWS_PER_ROUND)
+    ours, nothing, floor, kopf = (
+        statistics.median(each[name] for each in rounds) for name in _REVIEWS_PER_ROUND
+    )
     return [
         Row(
             f"CPU per review of a {len(body) / 1000:.1f} kB Service create, over TLS",
-            f"{ours:.1f} µs: {ours / nothing:.2f} times a do-nothing handler ({nothing:.1f} µs)",
+            f"{ours:.1f} µs: {ours / nothing:.2f} times a do-nothing handler ({nothing:.1f} µs); "
+            f"{ours / floor:.2f} times one that is also on one thread ({floor:.1f} µs)",
             "at most 1.3 times",
             ours <= 1.3 * nothing,
         ),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use futures::future::try_join_all;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::{
     Place,
@@ -18,6 +19,9 @@ use crate::provider::{
     Unknown,
     http::{Page, all_pages},
 };
+
+/// Each takes a connection, and two buffers the size of a page.
+const CONCURRENT_LISTINGS: usize = 4;
 
 pub struct Inventory {
     /// Sorted by path. A map would take twice the memory.
@@ -43,7 +47,12 @@ pub fn aggregated_path(place: Place, collection: &str) -> String {
 
 pub async fn list(api: &Api, place: Place<'_>) -> Result<Inventory, Unknown> {
     let paths = listings(place);
-    let lists = try_join_all(paths.iter().map(|path| list_all(api, path, None))).await?;
+    let turns = &Semaphore::new(CONCURRENT_LISTINGS);
+    let lists = try_join_all(paths.iter().map(|path| async move {
+        let _turn = turns.acquire().await;
+        list_all(api, path, None).await
+    }))
+    .await?;
     let mut all = Vec::with_capacity(lists.iter().map(Vec::len).sum());
     all.extend(lists.into_iter().flatten());
     Ok(Inventory::new(all))
