@@ -22,7 +22,7 @@ pub const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 #[derive(Clone, Debug, PartialEq)]
 pub struct IngressSpec {
     pub class: Option<String>,
-    pub backends: Vec<Backend>,
+    pub backends: Box<[Backend]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ fn read_spec(spec: &str) -> serde_json::Result<Spec> {
             Backend { service: service.name, port }
         })
         .collect();
-    Ok(Spec::Ingress(IngressSpec { class: spec.ingress_class_name, backends: Vec::from_iter(backends) }))
+    Ok(Spec::Ingress(IngressSpec { class: spec.ingress_class_name, backends: Box::from_iter(backends) }))
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

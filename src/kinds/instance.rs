@@ -49,6 +49,13 @@ pub struct Instance {
     pub soft_delete: bool,
 }
 
+const RESTORED_LABELS: [&str; 2] = ["velero.io/restore-name", "velero.io/backup-name"];
+const SOFT_DELETE_LABEL: &str = "services.cloud.sap.com/soft-delete";
+
+pub(super) fn reads_label(key: &str) -> bool {
+    key == SOFT_DELETE_LABEL || RESTORED_LABELS.contains(&key)
+}
+
 pub fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
@@ -81,9 +88,8 @@ impl Instance {
         self.busy = status["asyncOpInProgress"] == true;
         self.operation = text(&status["lastOperation"]);
         self.mitigating = status["orphanMitigationInProgress"] == true;
-        self.restored =
-            ["velero.io/restore-name", "velero.io/backup-name"].iter().any(|key| labels.contains_key(*key));
-        self.soft_delete = labels.get("services.cloud.sap.com/soft-delete").is_some_and(|is| is == "true");
+        self.restored = RESTORED_LABELS.iter().any(|key| labels.contains_key(*key));
+        self.soft_delete = labels.get(SOFT_DELETE_LABEL).is_some_and(|is| is == "true");
     }
 
     /// The id that the controller says it has provisioned.

@@ -3,6 +3,7 @@
 pub mod ingress;
 pub mod instance;
 pub mod service;
+mod sieve;
 mod subject;
 
 use std::fmt;

@@ -19,16 +19,23 @@ pub const CONTROLLER_FINALIZER: &str = "service.kubernetes.io/load-balancer-clea
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ServiceSpec {
     #[serde(rename = "type")]
-    service_type: Option<String>,
+    service_type: Option<Type>,
     #[serde(rename = "loadBalancerClass")]
     pub class: Option<String>,
     #[serde(rename = "loadBalancerIP")]
     pub pinned_address: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+enum Type {
+    LoadBalancer,
+    #[serde(other)]
+    Other,
+}
+
 impl ServiceSpec {
     pub fn is_load_balancer(&self) -> bool {
-        self.service_type.as_deref() == Some("LoadBalancer")
+        self.service_type == Some(Type::LoadBalancer)
     }
 }
 

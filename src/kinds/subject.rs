@@ -1,5 +1,4 @@
 use std::{
-    collections::BTreeMap,
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
 };
@@ -7,13 +6,19 @@ use std::{
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{
     Value,
     value::{RawValue, to_raw_value},
 };
 
-use super::{Kind, Spec, ingress::IngressSpec, instance::Instance, service::ServiceSpec};
+use super::{
+    Kind, Spec,
+    ingress::IngressSpec,
+    instance::{self, Instance},
+    service::ServiceSpec,
+    sieve::{Sieve, Sifted},
+};
 use crate::{footprint::Release, names, provider::Identity};
 
 /// A copy of the whole manifest, which nothing here reads.
@@ -90,8 +95,19 @@ struct Metadata {
     resource_version: Option<String>,
     deletion_timestamp: Option<Timestamp>,
     finalizers: Option<Vec<String>>,
-    annotations: Option<BTreeMap<String, String>>,
-    labels: Option<BTreeMap<String, String>>,
+    #[serde(deserialize_with = "annotations")]
+    annotations: Sifted,
+    #[serde(deserialize_with = "labels")]
+    labels: Sifted,
+}
+
+fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sifted, D::Error> {
+    deserializer.deserialize_option(Sieve(|key| key != LAST_APPLIED))
+}
+
+fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sifted, D::Error> {
+    deserializer
+        .deserialize_option(Sieve(|key| key == names::NEEDED_FOR_CLEANUP || instance::reads_label(key)))
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -152,6 +168,10 @@ impl Subject {
             instance.complete(status.rest, &labels);
             instance_id = instance.address();
         }
+        let published = status.load_balancer.ingress.into_iter();
+        let mut addresses =
+            Vec::from_iter(published.flat_map(|it| it.hostname.into_iter().chain(it.ip)).chain(instance_id));
+        addresses.shrink_to_fit();
         Ok(Self {
             reference: ObjectRef {
                 kind,
@@ -170,10 +190,7 @@ impl Subject {
                 .collect(),
             spec,
             spec_hash: hasher.finish(),
-            addresses: (status.load_balancer.ingress.into_iter())
-                .flat_map(|address| address.hostname.into_iter().chain(address.ip))
-                .chain(instance_id)
-                .collect(),
+            addresses,
             conditions: status.conditions.unwrap_or_default(),
             is_needed_for_cleanup: labels.get(names::NEEDED_FOR_CLEANUP).is_some_and(|is| is == "true"),
         })
