@@ -11,8 +11,11 @@ from lab.guard import Guard
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test mostly waits, and must not be the last to start."""
-    items.sort(key=lambda item: not (item.name.startswith("test_fifty") and item.name.endswith("[gcp]")))
+    """The longest tests mostly wait, so they start early, and in different workers' shares."""
+    longest = [item for item in items if item.path.name == "test_whole_cluster.py" and "[gcp]" in item.name]
+    for place, item in enumerate(longest):
+        items.remove(item)
+        items.insert(place * len(items) // 2, item)
 
 
 @pytest.fixture(scope="session")

@@ -186,7 +186,7 @@ def test_a_terminating_namespace_keeps_what_it_needs_and_then_goes(kube, aws_gua
     aws_guard()
     needed_secret(kube)
     guarded(kube, "first", labels=NEEDED)
-    guarded(kube, "slow", labels=NEEDED, finalizers=[OTHER])
+    guarded(kube, "slow", finalizers=[OTHER])
     wait_for_refusal(kube, "services", "first")
     kube.delete("namespaces", kube.namespace)
     eventually(lambda: "needed to clean up" in str(kube.get("namespaces", kube.namespace)["status"]))

@@ -25,6 +25,7 @@ def test_each_kind_of_credentials_works_and_makes_the_calls_of_the_roles(kube, g
     ]:
         compute.clear_requests()
         assert "The cloud shows nothing left over" in ask(kube, env)
+        command(kube, "audit", env=env)
         assert permissions_used(compute, READ_ONLY) == role(READ_ONLY)
     assert "HTTP 401" in ask(kube, nobody)
 
