@@ -105,6 +105,7 @@ fn absorb(record: &mut Record, reading: &Reading, facts: &Facts) {
     let findings = reading.answer.findings();
     record.read_retry = None;
     record_sightings(record, findings);
+    let before = record.leftovers.len();
     let case = Case { findings, record, mode: Mode::Command };
     record.leftovers = (findings.iter().filter(|finding| finding.is_leftover()))
         .map(|finding| Leftover {
@@ -114,6 +115,10 @@ fn absorb(record: &mut Record, reading: &Reading, facts: &Facts) {
         })
         .collect();
     record.leftovers.sort_by(|left, right| left.resource.cmp(&right.resource));
+    // Deletes go one level at a time, and each level must not wait out the delay that an outage built up.
+    if record.leftovers.len() < before && !facts.reference.kind.is_instance() {
+        record.repair_retry = None;
+    }
     if record.current.is_some() {
         let since = record.draining_since.unwrap_or(facts.now);
         record.draining_since = (!record.leftovers.is_empty()).then_some(since);

@@ -342,6 +342,20 @@ fn repair_waits_for_the_grace_and_backs_off() {
 }
 
 #[test]
+fn a_repair_that_gets_somewhere_does_not_wait_out_the_delay_of_earlier_failures() {
+    let mut scenario = Scenario::settled();
+    scenario.policy.repair = true;
+    let rule = Finding::leftover(ResourceId::new("rule", "rule-1"), Proof::Uid, "a test says so");
+    scenario.delete(Ok(vec![balancer(Proof::Uid), rule]));
+    scenario.pass(GRACE + 600);
+    scenario.pass(30);
+    assert_eq!(scenario.repairs(), 0);
+    scenario.cloud = Ok(vec![balancer(Proof::Uid)]);
+    scenario.pass(15);
+    assert!(scenario.repairs() > 0);
+}
+
+#[test]
 fn an_object_that_cannot_be_written_to_is_still_repaired() {
     let mut scenario = Scenario::settled();
     (scenario.policy.repair, scenario.frozen) = (true, true);

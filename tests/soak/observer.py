@@ -134,6 +134,8 @@ def _judge_hold(verdict: Verdict, evidence: Evidence, uid: str, resources: Seque
         after.seen_at
         for before, after in itertools.pairwise(versions)
         if before.is_guarded and not after.is_guarded and before.write == after.write
+        # A delete that found no finalizer goes through, even if one is added before it is stored.
+        if before.is_terminating or not after.has_vanished
     ]
     let_go_at += [time for time in evidence.forgotten_at.get(uid, []) if not _wants_at(versions, time)]
     if paths := [path for time in let_go_at for path in outlasting(time)]:

@@ -104,3 +104,13 @@ def test_a_footprint_must_outlast_the_resources_of_a_stripped_service():
 )
 def test_what_is_left_undone_in_a_clean_cloud_is_not_drained(versions, phase):
     assert found(verdict(versions, [], failed_open=["open"], phase=phase)) == {Violation.STUCK}
+
+
+def test_a_delete_that_overtook_the_first_finalizer_is_in_the_window_only_if_the_create_failed_open():
+    versions = [
+        living(0, "open", False),
+        living(2, "open"),
+        Version(2, "open", True, False, has_vanished=True),
+    ]
+    assert found(verdict(versions, [made(3)], failed_open=["open"])) == {Window.NEVER_GUARDED}
+    assert found(verdict(versions[1:], [made(3)])) == {Violation.HOLD}
