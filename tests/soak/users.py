@@ -110,6 +110,9 @@ class Users:
                 status = error.status if isinstance(error, ApiError) else 503
                 if status in settled_by and not self._api_server_away.locked():
                     return False
+                # An API server that was killed in the middle of a create keeps that cluster IP for minutes.
+                if status == 422 and "already allocated" in str(error):
+                    return False
                 if status in (400, 422) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05 if status == 409 else 0.5)
