@@ -111,9 +111,8 @@ class Users:
                 if status in settled_by and not self._api_server_away.locked():
                     return False
                 # An API server that was killed in the middle of a create keeps that cluster IP for minutes.
-                if status == 422 and "already allocated" in str(error):
-                    return False
-                if status in (400, 422) or time.monotonic() > deadline:
+                is_invalid = status in (400, 422) and "already allocated" not in str(error)
+                if is_invalid or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05 if status == 409 else 0.5)
 
