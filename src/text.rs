@@ -26,6 +26,10 @@ pub fn clipped(text: &str, bytes: usize) -> String {
     safe
 }
 
+pub fn is_clipped(text: &str) -> bool {
+    text.ends_with("...")
+}
+
 /// An error with its causes on one line. Libraries often repeat the cause in their own message.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = String::new();

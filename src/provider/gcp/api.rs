@@ -55,11 +55,21 @@ impl Api {
         self.call(Method::GET, path, query).await
     }
 
+    pub async fn get_unparsed(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<u8>, Failure> {
+        self.send(Method::GET, path, query).await
+    }
+
     pub async fn delete(&self, path: &str) -> Result<Value, Failure> {
         self.call(Method::DELETE, path, &[]).await
     }
 
     async fn call(&self, method: Method, path: &str, query: &[(&str, &str)]) -> Result<Value, Failure> {
+        let action = format!("{method} {path}");
+        let body = self.send(method, path, query).await?;
+        Ok(serde_json::from_slice(&body).map_err(|error| Unknown::because(&action, &error))?)
+    }
+
+    async fn send(&self, method: Method, path: &str, query: &[(&str, &str)]) -> Result<Vec<u8>, Failure> {
         let action = format!("{method} {path}");
         let mut request = Request::new(method, url(&self.endpoint, path, query)?);
         let token = Mutex::new(String::new());
@@ -76,7 +86,7 @@ impl Api {
         if !reply.status.is_success() {
             return Err(failure(&reply, &action, path, &token.into_inner()));
         }
-        Ok(serde_json::from_slice(&reply.body).map_err(|error| Unknown::because(&action, &error))?)
+        Ok(reply.body)
     }
 }
 

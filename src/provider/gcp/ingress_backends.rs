@@ -41,7 +41,7 @@ pub fn findings(
         let asks = |subject: &Subject| ports(subject).iter().any(|port| is_for(backend, namespace, port));
         let is_linked = || {
             let users = search.inventory.users(&backend.path);
-            frontends.iter().any(|map| map.proof >= Proof::Name && users.contains(&map.resource.id))
+            frontends.iter().any(|map| map.proof >= Proof::Name && users.contains(&map.resource.id.as_str()))
                 || search.query.subject.is_some_and(asks)
                 || search.is_on_record(backend)
         };

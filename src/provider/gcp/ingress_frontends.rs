@@ -56,7 +56,7 @@ fn v1_tie(search: &Search, resource: &Resource, found: &[Finding]) -> Option<(Pr
     // An address or certificate leads nowhere, and repair deletes what uses it first.
     let users = search.inventory.users(&resource.path);
     let is_attached =
-        found.iter().any(|other| other.proof >= Proof::Name && users.contains(&other.resource.id));
+        found.iter().any(|other| other.proof >= Proof::Name && users.contains(&other.resource.id.as_str()));
     let was_attached = users.is_empty() && search.query.record.is_anchored(&id_of(&resource.path));
     Some(if is_attached || was_attached && resource.links.is_empty() {
         (Proof::Name, "named after the Ingress, and seen on its load balancer")

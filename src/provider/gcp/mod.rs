@@ -10,6 +10,7 @@ mod ingress_frontends;
 mod inventory;
 mod leads;
 mod names;
+mod page;
 mod preflight;
 mod resource;
 mod search;

@@ -8,7 +8,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::{
     Gcp, Place,
     api::{Api, Failure},
-    inventory, names, project_id,
+    inventory, names,
+    page::read_page,
+    project_id,
     resource::{INSTANCES, NEGS},
     strangers,
 };
@@ -99,11 +101,11 @@ async fn check_permissions(api: &Api, place: Place<'_>, earlier: Option<Failure>
     let mut probes = Vec::from_iter(inventory::listings(place).into_iter().map(|path| (path, None)));
     probes.push((inventory::aggregated_path(place, INSTANCES), Some(("fields", strangers::FIELDS))));
     let results = join_all(probes.iter().map(|(path, fields)| async move {
-        let body =
-            api.get(path, &Vec::from_iter(fields.iter().copied().chain([("maxResults", "1")]))).await?;
+        let query = Vec::from_iter(fields.iter().copied().chain([("maxResults", "1")]));
+        let body = api.get_unparsed(path, &query).await?;
         // A listing that is always partial would hold every object.
         if fields.is_none() {
-            inventory::read_page(path, &body)?;
+            read_page(path, &body)?;
         }
         Ok::<_, Failure>(())
     }));

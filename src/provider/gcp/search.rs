@@ -7,14 +7,15 @@ use super::{
     inventory::Inventory,
     names,
     resource::{
-        ADDRESSES, BACKEND_SERVICES, CERTIFICATES, HEALTH_CHECKS, INSTANCE_GROUPS, NEGS, Resource, URL_MAPS,
-        collection_of, id_of, name_of,
+        ADDRESSES, BACKEND_SERVICES, CERTIFICATES, FORWARDING_RULES, HEALTH_CHECKS, HTTP_PROXIES,
+        HTTPS_PROXIES, INSTANCE_GROUPS, NEGS, Resource, URL_MAPS, collection_of, id_of, name_of,
     },
     service,
 };
 use crate::{
     kinds::{Kind, Subject},
     provider::{Finding, Proof, Query},
+    text,
 };
 
 pub struct Search<'a> {
@@ -47,7 +48,25 @@ impl Search<'_> {
                 found.extend(frontends.into_iter().chain(backends));
             }
         }
+        self.protect_detours(&mut found);
         self.protect(found, others)
+    }
+
+    /// People keep an address by pointing its rule, or its proxy, at a target of their own.
+    fn protect_detours(&self, found: &mut [Finding]) {
+        for index in 0..found.len() {
+            let Some(resource) = self.inventory.get(&found[index].resource.id) else { continue };
+            let is_strangers = |target: &&String| match collection_of(target) {
+                CERTIFICATES => false,
+                BACKEND_SERVICES if names::has_cluster_id(self.place, name_of(target)) => false,
+                _ => found.iter().all(|own| own.resource.id != **target),
+            };
+            if matches!(resource.collection(), FORWARDING_RULES | HTTP_PROXIES | HTTPS_PROXIES)
+                && let Some(target) = resource.links.iter().find(is_strangers)
+            {
+                protect_traffic(found, index, target);
+            }
+        }
     }
 
     /// Marks what is the user's, and what serves a stranger.
@@ -59,6 +78,11 @@ impl Search<'_> {
             }
             if self.is_brought(resource, others) {
                 found[index].spare("an object asks for it by name or address, so it is the user's");
+            }
+            if can_be_brought(resource) && self.recorded_as_brought().any(text::is_clipped) {
+                found[index].obstruct(
+                    "the object asked for more by name than its record holds, so it may be the user's",
+                );
             }
             if self.query.subject.is_some_and(claim::may_be_served_under_another_class) {
                 found[index]
@@ -73,7 +97,7 @@ impl Search<'_> {
 
     pub fn leftover(&self, resource: &Resource, proof: Proof, evidence: &str) -> Finding {
         Finding {
-            used_by: self.inventory.users(&resource.path).iter().map(|user| id_of(user)).collect(),
+            used_by: self.inventory.users(&resource.path).into_iter().map(id_of).collect(),
             handle: resource.id.as_str().into(),
             ..Finding::leftover(id_of(&resource.path), proof, evidence)
         }
@@ -125,11 +149,19 @@ impl Search<'_> {
     /// People keep an address that the controller reserved by asking for it under its given name.
     fn is_brought(&self, resource: &Resource, others: &[Arc<Subject>]) -> bool {
         let subjects = self.query.subject.into_iter().chain(others.iter().map(Arc::as_ref));
-        let recorded = self.query.record.identities.iter().filter_map(|identity| identity.get("brought"));
-        matches!(resource.collection(), ADDRESSES | CERTIFICATES)
-            && (subjects.flat_map(claim::brought).chain(recorded.flat_map(|list| list.split(','))))
+        let recorded = self.recorded_as_brought().flat_map(|list| list.split(','));
+        can_be_brought(resource)
+            && (subjects.flat_map(claim::brought).chain(recorded))
                 .any(|asked| asked == resource.name() || Some(asked) == resource.address.as_deref())
     }
+
+    fn recorded_as_brought(&self) -> impl Iterator<Item = &str> {
+        self.query.record.identities.iter().filter_map(|identity| identity.get("brought"))
+    }
+}
+
+fn can_be_brought(resource: &Resource) -> bool {
+    matches!(resource.collection(), ADDRESSES | CERTIFICATES)
 }
 
 fn groups(backend: &Resource) -> impl Iterator<Item = &String> {

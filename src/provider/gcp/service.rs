@@ -77,7 +77,9 @@ fn finding(search: &Search, resource: &Resource, slot: &Slot, proof: Proof, evid
 
 fn is_attached(search: &Search, resource: &Resource, found: &[Served]) -> bool {
     let users = search.inventory.users(&resource.path);
-    found.iter().any(|(other, _)| other.proof >= Proof::Attached && users.contains(&other.resource.id))
+    found
+        .iter()
+        .any(|(other, _)| other.proof >= Proof::Attached && users.contains(&other.resource.id.as_str()))
 }
 
 /// A firewall goes last, and stays with what it serves. One named after the UID serves only its like.

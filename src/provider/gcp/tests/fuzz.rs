@@ -3,7 +3,7 @@ use crate::{
     fuzz,
     provider::{
         fuzz::{assert_printable, judge},
-        gcp::{delete, inventory::read_page},
+        gcp::{delete, page::read_page},
     },
 };
 
@@ -16,7 +16,7 @@ fn fuzz_listing_of(world: &World) {
         json!({"global": {"everything": items}, "regions/r1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}});
     let sample = json!({"kind": "compute#aggregatedList", "items": scopes, "nextPageToken": "more"});
     fuzz::run(&[sample.to_string()], |body| {
-        let page = read_page(PATH, &serde_json::from_slice(body).unwrap_or_default());
+        let page = read_page(PATH, body);
         let Ok(page) = page.inspect_err(|unknown| assert_printable(&unknown.cause)) else { return false };
         let inventory = Inventory::new(page.items);
         [None, Some(&world.subject)].map(|subject| {

@@ -174,6 +174,29 @@ fn nothing_is_deleted_on_the_way_to_another_clusters_backends() {
 }
 
 #[test]
+fn a_rule_that_was_pointed_at_the_users_pool_stays_with_its_address() {
+    let (mut world, address) = (external(web()), format!("regions/r1/addresses/{A}"));
+    world.add("regions/r1/targetPools/mine", json!({}));
+    world.add(&rule(), json!({"target": link("regions/r1/targetPools/mine")}));
+    world.repair();
+    assert_eq!(world.held_by(), [format!("projects/host/global/firewalls/k8s-fw-{A}"), address, rule()]);
+}
+
+#[test]
+fn an_address_is_not_deleted_if_the_record_of_what_was_brought_is_cut_short() {
+    let (many, address) =
+        (Vec::from_iter((1..40).map(|n| format!("198.18.0.{n}"))), format!("regions/r1/addresses/{A}"));
+    let mut world = World::of(service(
+        "namespace/name",
+        json!({"networking.gke.io/load-balancer-ip-addresses": many.join(",")}),
+    ));
+    world.add(&address, json!({"address": "198.18.0.39"}));
+    world.has_vanished = true;
+    world.repair();
+    assert_eq!(world.held_by(), [address]);
+}
+
+#[test]
 fn a_pool_that_serves_a_strangers_machine_protects_its_rule() {
     let world = external(web());
     let mut findings = world.findings();

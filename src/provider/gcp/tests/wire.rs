@@ -1,25 +1,25 @@
 use super::*;
 use crate::provider::{
     Proof,
-    gcp::{api, delete, inventory::read_page, resource::id_of},
+    gcp::{api, delete, page::read_page, resource::id_of},
     place::choose,
 };
 
 const PATH: &str = "projects/p/aggregated/urlMaps";
 
-fn aggregated(more: Value) -> Value {
+fn aggregated(more: Value) -> Vec<u8> {
     let map = json!({"id": "18446744073709551615", "selfLink": link("global/urlMaps/m")});
     let items =
         json!({"global": {"urlMaps": [map]}, "regions/r1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}});
     let mut body = json!({"kind": "compute#urlMapsAggregatedList", "items": items});
     json_patch::merge(&mut body, &more);
-    body
+    body.to_string().into()
 }
 
 #[test]
 fn a_whole_list_is_read_and_may_be_empty() {
     assert_eq!(read_page(PATH, &aggregated(json!({}))).unwrap().items[0].path, "projects/p/global/urlMaps/m");
-    assert!(read_page(PATH, &json!({"kind": "compute#urlMapList"})).unwrap().items.is_empty());
+    assert!(read_page(PATH, br#"{"kind": "compute#urlMapList"}"#).unwrap().items.is_empty());
 }
 
 #[test]
@@ -30,6 +30,9 @@ fn a_partial_or_malformed_list_is_unknown() {
         json!({"items": {"regions/r1": {"warning": {"code": "UNREACHABLE"}}}}),
         json!({"items": {"global": {"urlMaps": [{"name": "m"}]}}}),
         json!({"items": "none"}),
+        json!({"items": {"global": "none"}}),
+        json!({"unreachables": "regions/r1"}),
+        json!({"nextPageToken": 2}),
         json!({"kind": null}),
     ] {
         assert!(read_page(PATH, &aggregated(more.clone())).is_err(), "{more}");
