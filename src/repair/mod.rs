@@ -8,6 +8,7 @@ use std::sync::Arc;
 pub use budget::Budget;
 use jiff::Timestamp;
 use safety::{Case, Mode, Verdict};
+use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tracing::info;
 
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
     plan,
     provider::{Answer, Finding, Neighbours, Provider, Query, ResourceId, Scope, Unknown},
 };
+
+const CHANGED: &str = "the object or one that could share its resources changed meanwhile";
 
 /// One look at the cluster and the cloud that no cache had a part in.
 pub struct Survey<'a> {
@@ -93,29 +96,51 @@ impl<'a> Survey<'a> {
     /// Deletes the leftovers that are safe, next in order, and `approved`.
     pub async fn delete(&self, mode: Mode, approved: impl Fn(&ResourceId) -> bool) -> Outcome {
         let mut outcome = Outcome::default();
-        // The cloud read took time, in which someone may have come to want these again.
-        if let Err(failure) = self.check_claimants_unchanged(mode).await {
-            return Outcome { failure: Some(failure), ..outcome };
-        }
         for (finding, verdict) in self.verdicts(mode) {
             if verdict != Verdict::Delete || !approved(&finding.resource) {
                 continue;
             }
-            if let Err(failure) = self.count_deprovision().await {
+            let changes = self.context.view.changes();
+            if let Err(failure) = self.clear_one_delete(mode).await {
                 outcome.failure = Some(failure);
                 break;
             }
-            if !self.context.budget.try_spend(clock::now()) {
-                outcome.failure = Some(Unknown::new("this minute's deletions have reached --repair-limit"));
-                break;
-            }
             info!(object = %self.object, resource = %finding.resource, evidence = finding.evidence, "deleting");
-            match self.provider.delete(&self.query(), finding).await {
+            let query = self.query();
+            // A throttled cloud can keep the delete waiting long after the check.
+            let deleted = tokio::select! {
+                biased;
+                () = self.object_asks_anew(changes) => Err(Unknown::new(CHANGED)),
+                deleted = self.provider.delete(&query, finding) => deleted,
+            };
+            match deleted {
                 Ok(()) => outcome.requested.push(finding.resource.clone()),
                 Err(failure) => outcome.failure = Some(failure),
             }
         }
         outcome
+    }
+
+    async fn clear_one_delete(&self, mode: Mode) -> Result<(), Unknown> {
+        // The cloud read and each earlier delete took time, in which someone may have come to want the rest.
+        self.check_claimants_unchanged(mode).await?;
+        self.count_deprovision().await?;
+        if !self.context.budget.try_spend(clock::now()) {
+            return Err(Unknown::new("this minute's deletions have reached --repair-limit"));
+        }
+        Ok(())
+    }
+
+    /// Never ends in a command, which watches nothing.
+    async fn object_asks_anew(&self, mut changes: Receiver<Option<ObjectRef>>) {
+        while !matches!(changes.recv().await, Err(RecvError::Closed)) {
+            if let (Some(before), Some(now)) =
+                (&self.claimants.subject, self.context.view.object(self.object))
+                && now.subject.asks_differently_than(before)
+            {
+                return;
+            }
+        }
     }
 
     /// Stored before the call, so that neither a crash nor a new command starts the count or the delay anew.
@@ -147,7 +172,7 @@ impl<'a> Survey<'a> {
         let no_new_wish =
             (after.neighbours.iter()).all(|new| before.neighbours.iter().any(|old| same(old, new)));
         if !subject_unchanged || !no_new_wish || before.classes != after.classes {
-            return Err(Unknown::new("the object or one that could share its resources changed meanwhile"));
+            return Err(Unknown::new(CHANGED));
         }
         let let_go = |subject: &Subject| {
             !subject.is_guarded() || subject.release().is_some() || self.context.view.is_opted_out(subject)

@@ -1,15 +1,16 @@
 """Unattended repair beside what it must not touch."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.gcp import CLASS, INTERNAL, LONG_NAME, collections, provision_ingress
-from lab.guard import provision, record, wait_until_gone
+from lab.guard import command, provision, record, wait_for_phase, wait_until_gone
 from lab.kube import service
 from lab.process import eventually
 from simulators.gcp import READ_WRITE, Cluster
-from simulators.gcp.names import Names
+from simulators.gcp.names import Names, from_service_uid
 
 
 def strip_and_delete(kube, item):
@@ -93,3 +94,41 @@ def test_an_address_that_another_service_asks_for_is_kept(kube, gcp, gcp_guard):
     kube.delete("services", "old")
     wait_until_gone(kube, old)
     assert [path.rsplit("/", 1)[1] for path in gcp.compute.paths("addresses")] == [name]
+
+
+def leak_from_a_living_service(kube, gcp):
+    """Two leftovers, neither of which uses the other."""
+    web = kube.create("services", service("web"))
+    name = from_service_uid(web["metadata"]["uid"])
+    for collection in ("addresses", "targetPools"):
+        gcp.compute.add(f"regions/{gcp.cluster.region}/{collection}/{name}")
+    kube.patch("services", "web", {"spec": {"type": "ClusterIP"}})
+    return web
+
+
+def ask_again_during_the_first_delete(kube, gcp):
+    eventually(lambda: gcp.compute.writes(READ_WRITE), "the first delete")
+    kube.patch("services", "web", {"spec": {"type": "LoadBalancer"}})
+
+
+def test_the_command_stops_when_the_service_asks_again_between_two_deletes(kube, gcp, gcp_guard):
+    gcp_guard()
+    gcp.compute.operation_delay = 600
+    wait_for_phase(kube, leak_from_a_living_service(kube, gcp), "Leaked")
+    with ThreadPoolExecutor() as pool:
+        arguments = ("repair", "svc/web", "--yes")
+        repair = pool.submit(command, kube, *arguments, env=gcp.environment(READ_WRITE), expect=None)
+        ask_again_during_the_first_delete(kube, gcp)
+        gcp.compute.operation_delay = 0
+    assert len(gcp.paths()) == 1
+    assert "changed meanwhile" in repair.result().stdout
+
+
+def test_the_loop_drops_a_slow_delete_when_the_service_asks_again(kube, gcp, gcp_guard):
+    guard = gcp_guard("--repair")
+    gcp.compute.operation_delay = 600
+    web = leak_from_a_living_service(kube, gcp)
+    ask_again_during_the_first_delete(kube, gcp)
+    wait_for_phase(kube, web, "Live")
+    assert "changed meanwhile" in guard.log()
+    assert len(gcp.compute.writes(READ_WRITE)) == 1
