@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::{
-    balancers::FRONTEND,
+    balancers::{FRONTEND, FRONTENDS},
     claim,
     delete::{Change, Removal},
+    inventory::Inventory,
     owner::{NAMED_AFTER_UID, Owner},
     resource::{Resource, group_of, spare_if_opted_out},
 };
@@ -14,7 +15,7 @@ use crate::provider::{Finding, Proof, ResourceId};
 pub const PUBLIC_IP: &str = "public-ip";
 pub const SERVICE_TAGS: &[&str] = &["k8s-azure-service", "service"];
 
-pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Finding> {
+pub fn public_ip(ip: &Value, frontends: &[Finding], inventory: &Inventory, owner: &Owner) -> Option<Finding> {
     let (resource, name, path) = (ResourceId::new(PUBLIC_IP, &ip.id()), ip.name(), owner.object.path());
     let group = group_of(&resource.id).unwrap_or_default().to_owned();
     let tag = ip.tag(SERVICE_TAGS).unwrap_or_default();
@@ -79,8 +80,19 @@ pub fn public_ip(ip: &Value, frontends: &[Finding], owner: &Owner) -> Option<Fin
             ));
             finding = finding.wanted_if(is_wanted);
         }
+        Some(user) if is_missing_from_its_balancer(&user, inventory) => {
+            finding.obstruct(format!("it is on {user}, which came or went between two listings"));
+            finding = finding.wanted_if(is_wanted);
+        }
         Some(user) => finding.used_by.push(ResourceId::new(FRONTEND, &user)),
         None => finding = finding.wanted_if(is_wanted),
     }
     Some(Finding { handle: Removal::handle(ip, Change::Whole), ..finding })
+}
+
+fn is_missing_from_its_balancer(frontend: &str, inventory: &Inventory) -> bool {
+    inventory.balancers.iter().any(|balancer| {
+        frontend.starts_with(&format!("{}/{}/", balancer.id(), FRONTENDS.to_lowercase()))
+            && balancer.list(FRONTENDS).iter().all(|item| item.id() != frontend)
+    })
 }

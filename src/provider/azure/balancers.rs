@@ -18,6 +18,7 @@ pub const PRIVATE_LINK: &str = "private-link-service";
 pub const FRONTENDS: &str = "frontendIPConfigurations";
 pub const RULES: &str = "loadBalancingRules";
 pub const PROBES: &str = "probes";
+pub const POOLS: &str = "backendAddressPools";
 
 /// A frontend's rules and probes go with it in one write. They are findings only where it stays.
 pub fn add_findings(found: &mut Vec<Finding>, balancer: &Value, inventory: &Inventory, owner: &Owner) {
@@ -31,13 +32,24 @@ pub fn add_findings(found: &mut Vec<Finding>, balancer: &Value, inventory: &Inve
         let is_wanted = owner.wants(!is_public(item));
         let mut finding =
             frontend(balancer, item, &rules, inventory, owner).map(|finding| finding.wanted_if(is_wanted));
+        let mut keepers = Vec::new();
         if let Some(finding) = &mut finding {
-            found.extend(private_links(finding, inventory, owner));
+            found.extend(private_links(finding, &mut keepers, inventory, owner));
         }
+        let stranger = rules.iter().find_map(|rule| foreign_pool(rule, balancer, owner));
+        let protect = |finding: &mut Finding| {
+            if let Some(pool) = &stranger {
+                finding.obstruct(format!("it sends traffic to pool {pool}, which is not this cluster's"));
+            }
+        };
+        finding.iter_mut().for_each(protect);
         if !is_wanted && !finding.as_ref().is_some_and(Finding::is_leftover) {
-            found.extend(
-                rules.iter().map(|rule| part(RULE, rule, balancer, with_probes(balancer, &[rule], owner))),
-            );
+            for rule in &rules {
+                let mut part = part(RULE, rule, balancer, with_probes(balancer, &[rule], owner));
+                part.used_by.clone_from(&keepers);
+                protect(&mut part);
+                found.push(part);
+            }
         }
         found.extend(finding);
     }
@@ -109,18 +121,30 @@ fn frontend(
     Some(Finding { handle: Removal::handle(balancer, change), ..finding })
 }
 
+/// A pool with members that the controller did not name. Without a pool of the cluster's, names say nothing.
+fn foreign_pool(rule: &Value, balancer: &Value, owner: &Owner) -> Option<String> {
+    let is_named = |pool: &Value, name: &str| pool.name().trim_end_matches("-ipv6") == name;
+    let pools = balancer.list(POOLS);
+    pools.iter().find(|pool| is_named(pool, owner.place.cluster))?;
+    let services = format!("{}-{}", owner.object.namespace, owner.object.name);
+    let targets =
+        Vec::from_iter(rule.list(POOLS).iter().map(Resource::id).chain(rule.link("backendAddressPool")));
+    let mut served = pools.iter().filter(|pool| targets.contains(&pool.id()) && has_machines(pool));
+    served.find(|pool| !is_named(pool, owner.place.cluster) && !is_named(pool, &services)).map(Resource::name)
+}
+
+fn has_machines(pool: &Value) -> bool {
+    !pool.list("backendIPConfigurations").is_empty() || !pool.list("loadBalancerBackendAddresses").is_empty()
+}
+
 /// Azure refuses a load balancer with no frontend.
 fn reason_to_keep(balancer: &Value, owner: &Owner) -> Option<String> {
-    let has_machines = |pool: &Value| {
-        !pool.list("backendIPConfigurations").is_empty()
-            || !pool.list("loadBalancerBackendAddresses").is_empty()
-    };
     let name = balancer.name();
     if owner.place.keeps_balancers {
         Some(format!(
             "it is the last frontend of {name}, which azure.json says is yours; add another frontend, then repair"
         ))
-    } else if balancer.list("backendAddressPools").iter().any(has_machines) {
+    } else if balancer.list(POOLS).iter().any(has_machines) {
         Some(format!(
             "it is the last frontend of {name}, whose pools have machines; take them out of the pools, then repair"
         ))
@@ -159,8 +183,14 @@ pub fn address_of<'a>(frontend: &'a Value, inventory: &'a Inventory) -> &'a str 
     public.map_or(frontend.text("privateIPAddress"), |ip| ip.text("ipAddress"))
 }
 
-/// They share the frontend's fate, and one that is not the controller's keeps it.
-fn private_links(frontend: &mut Finding, inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
+/// They share the frontend's fate. One that is not the controller's keeps it, and is added to `keepers`
+/// if nothing else does: it would be left with no rule.
+fn private_links(
+    frontend: &mut Finding,
+    keepers: &mut Vec<ResourceId>,
+    inventory: &Inventory,
+    owner: &Owner,
+) -> Vec<Finding> {
     let mut links = Vec::new();
     for item in &inventory.private_links {
         let frontends = item.list("loadBalancerFrontendIpConfigurations");
@@ -181,6 +211,7 @@ fn private_links(frontend: &mut Finding, inventory: &Inventory, owner: &Owner) -
         }
         spare_if_opted_out(&mut link, item);
         if !link.is_leftover() {
+            keepers.extend(frontend.is_leftover().then(|| link.resource.clone()));
             frontend.spare(format!("{} uses it", link.resource));
             continue;
         }

@@ -80,9 +80,11 @@ fn balancer_tie(balancer: &Value, place: Place, machines: &Machines, cluster_is_
         true if !members.is_empty() && members.iter().all(|member| machines.is_nodes_address(member)) => {
             proven("which is named after this cluster, and serves its Nodes' addresses")
         }
-        true if members.is_empty() || cluster_is_gone => proven("which is named after this cluster"),
+        // Only the cluster's own group is searched for machines that could still have these addresses.
+        true if members.is_empty() || cluster_is_gone && place.balancer_group == place.group => {
+            proven("which is named after this cluster")
+        }
         false if nodes == 0 && members.iter().any(|member| !machines.is_nodes_address(member)) => None,
-
         _ => Some(Tie::Unproven),
     }
 }

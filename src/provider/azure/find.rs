@@ -13,8 +13,11 @@ pub fn findings(inventory: &Inventory, owner: &Owner) -> Vec<Finding> {
     for balancer in &inventory.balancers {
         balancers::add_findings(&mut found, balancer, inventory, owner);
     }
-    let public_ips: Vec<_> =
-        inventory.public_ips.iter().filter_map(|ip| addresses::public_ip(ip, &found, owner)).collect();
+    let public_ips: Vec<_> = inventory
+        .public_ips
+        .iter()
+        .filter_map(|ip| addresses::public_ip(ip, &found, inventory, owner))
+        .collect();
     found.extend(public_ips);
     security::add_findings(&mut found, inventory, owner);
     found

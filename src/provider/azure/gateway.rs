@@ -37,7 +37,7 @@ pub async fn find(azure: &Azure, query: &Query<'_>) -> Result<Found, Unknown> {
     let mut all = Vec::new();
     for gateway in listings.iter().flat_map(|listing| listing.value.iter()) {
         let found = findings(gateway, query.object, query.subject, query.record, &served);
-        if found.is_empty() {
+        if !found.iter().any(Finding::is_leftover) {
             check_settled(gateway, query.record)?;
         }
         all.extend(found);

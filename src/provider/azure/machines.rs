@@ -5,13 +5,12 @@ use serde_json::Value;
 use super::{
     Place,
     api::Api,
+    balancers::POOLS,
     inventory::Inventory,
     owner::is_same_address,
     resource::{self, INTERFACES, Resource, SCALE_SETS},
 };
 use crate::{cluster::Node, provider::Unknown};
-
-const POOLS: &str = "backendAddressPools";
 
 pub struct Machines<'a> {
     nodes: &'a [Node],

@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::{Place, claim, resource::Resource};
 use crate::{
     footprint::Record,
-    kinds::{ObjectRef, Subject, service::default_load_balancer_name},
+    kinds::{
+        ObjectRef, Subject,
+        service::{default_load_balancer_name, stem_in},
+    },
     provider::ResourceId,
 };
 
@@ -75,9 +78,7 @@ impl<'a> Owner<'a> {
 
 /// The part of a child's name that a Service's UID gave it.
 pub fn stem_of(name: &str) -> Option<&str> {
-    let stem = name.split('-').next()?;
-    (stem.len() == 32 && stem.starts_with('a') && stem.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then_some(stem)
+    stem_in(name.split('-').next()?)
 }
 
 /// An IPv6 address has many spellings.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    balancers::{FRONTEND, FRONTENDS, address_of},
+    balancers::{self, FRONTEND, FRONTENDS, address_of},
     delete::{Change, Removal},
     inventory::Inventory,
     owner::{NAMED_AFTER_UID, Owner, is_same_address},
@@ -80,6 +80,10 @@ fn own_rule(
 ) -> Finding {
     let mut finding = Finding::leftover(ResourceId::new(RULE, &rule.id()), Proof::Uid, NAMED_AFTER_UID);
     finding.handle = Removal::handle(group, Change::Children(vec![rule.id()]));
+    let is_kept = |other: &&Finding| {
+        other.resource.kind == balancers::RULE && (!other.used_by.is_empty() || other.obstacle.is_some())
+    };
+    finding.used_by.extend(found.iter().filter(is_kept).map(|kept| kept.resource.clone()));
     let frontend = destinations(rule).next().and_then(|address| holder(address, found, holders));
     match frontend.filter(|holder| holder.resource.kind == FRONTEND && holder.is_leftover()) {
         // While the frontend serves, its rules decide who may reach it.

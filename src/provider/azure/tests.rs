@@ -283,6 +283,41 @@ fn a_private_link_service_goes_first_unless_it_is_connected_or_the_users() {
 }
 
 #[test]
+fn the_users_private_link_service_keeps_the_rules_that_carry_its_traffic() {
+    let mut world =
+        World::new(OURS, &[OURS]).with_security_group("nsg").with_private_link(json!({}), json!([]));
+    world.security_groups[0]["properties"]["securityRules"] =
+        json!([resource(&format!("{OURS}-TCP-80"), json!({"destinationAddressPrefix": ADDRESS}))]);
+    assert_eq!(world.plan(), [""; 0]);
+    let shared = World::new(OURS, &[OURS, THEIRS]).with_private_link(json!({}), json!([]));
+    assert_eq!(shared.plan(), ["delete load-balancing-rule"]);
+}
+
+#[test]
+fn a_rule_that_was_pointed_at_a_strangers_pool_holds() {
+    let plan = |users, name| {
+        let mut world = World::new(OURS, users);
+        let pool = |name| child("backendAddressPools", name, json!({"backendIPConfigurations": [{}]}));
+        world.balancer["properties"]["backendAddressPools"] = json!([pool("kubernetes"), pool(name)]);
+        world.balancer["properties"]["loadBalancingRules"][0]["properties"]["backendAddressPool"] =
+            link(&pool(name));
+        world.plan()
+    };
+    for own in ["kubernetes-IPv6", "ns-web"] {
+        assert_eq!(plan(&[OURS], own), ["delete frontend", "later public-ip"]);
+    }
+    assert_eq!(plan(&[OURS], "machines"), ["hold frontend", "hold public-ip"]);
+    assert_eq!(plan(&[OURS, THEIRS], "machines"), ["hold load-balancing-rule"]);
+}
+
+#[test]
+fn a_shared_frontend_that_went_between_two_listings_is_no_strangers_use() {
+    let mut world = World::new(THEIRS, &[]);
+    world.balancer["properties"]["frontendIPConfigurations"].as_array_mut().unwrap().remove(0);
+    assert_eq!(world.plan(), ["hold public-ip"]);
+}
+
+#[test]
 fn a_frontend_that_stays_keeps_its_security_rules() {
     let mut world = World::new(OURS, &[OURS]).with_security_group("nsg");
     world.balancer["properties"]["frontendIPConfigurations"].as_array_mut().unwrap().pop();
