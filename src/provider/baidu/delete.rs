@@ -5,6 +5,7 @@ use reqwest::Method;
 use super::{
     api::{Api, Call, NOT_FOUND},
     find::ADDRESS,
+    inventory::Address,
 };
 use crate::provider::{Finding, Unknown};
 
@@ -22,14 +23,21 @@ pub async fn delete(api: &Api, region: &str, finding: &Finding) -> Result<(), Un
     }
     // The address may be the user's, and must not go down with the BLB.
     if !detail("publicIp").is_empty() {
-        send(
-            api,
-            Method::PUT,
-            Call::new(region, &["v1", "eip", detail("publicIp")]).with("unbind", Some("")),
-        )
-        .await?;
+        unbind(api, region, detail("publicIp"), id).await?;
     }
     send(api, Method::DELETE, Call::new(region, &["v1", detail("product"), id])).await
+}
+
+/// The call names no BLB, so it would also take the address from wherever it has moved.
+async fn unbind(api: &Api, region: &str, address: &str, balancer: &str) -> Result<(), Unknown> {
+    let version = address.contains(':').then_some("ipv6");
+    let read = Call::new(region, &["v1", "eip"]).with("eip", Some(address)).with("ipVersion", version);
+    let listed = api.list::<Address>(read, "eipList").await?;
+    let mut holders = listed.iter().filter(|it| it.eip == address).filter_map(|it| it.instance_id.as_deref());
+    if let Some(other) = holders.find(|holder| !holder.is_empty() && *holder != balancer) {
+        return Err(Unknown::new(format!("{address} has moved to {other} meanwhile")));
+    }
+    send(api, Method::PUT, Call::new(region, &["v1", "eip", address]).with("unbind", Some(""))).await
 }
 
 async fn send(api: &Api, method: Method, call: Call<'_>) -> Result<(), Unknown> {

@@ -174,3 +174,21 @@ def test_preflight_names_what_is_missing(kube, cloud, sign_in, allow_withdrawal,
     eventually(lambda: "needs the right to patch services" in warning(), "the missing right")
     allow_withdrawal()
     eventually(lambda: not warning(), "the preflight to pass")
+
+
+def test_an_address_that_moves_during_a_repair_stays_where_it_went(kube, cloud, baidu_guard, sign_in):
+    account = cloud.account
+    leaked, production = account.add_blb(name_of(kube, "web"), desc=MADE), account.add_blb("production")
+    address = account.add_eip("mine", bound_to=leaked)
+    baidu_guard()
+    web = kube.create("services", service("web"))
+    kube.delete("services", "web")
+    wait_for_phase(kube, web, "Leaked")
+
+    def move_once_it_is_named(request):
+        if address.instance == leaked.id and address.address in request.path + request.query.get("eip", ""):
+            address.instance = production.id
+
+    cloud.faults.before(move_once_it_is_named)
+    command(kube, "repair", "svc/web", "--yes", env=sign_in("writer"))
+    assert (list(account.blbs), address.instance) == ([production.id], production.id)
