@@ -25,7 +25,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Exit,
+    Exit, Usage,
     report::{self, ObjectReport},
     target,
     terminal::{ConsentFlags, say, say_all},
@@ -75,6 +75,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     // The guard's settings are not read: the exit must work when they are gone or damaged.
     let context = Context::new(Cluster::connect(cluster).await?, Settings::default(), Behaviour::default());
     let cluster = &context.cluster;
+    check_install_namespace(cluster).await?;
     // An optional API that is down must not keep the objects of the other kinds held.
     let (mut kinds, mut unlisted) = (Vec::new(), None);
     for kind in Kind::ALL {
@@ -133,6 +134,17 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     }
     say("cloudhold is uninstalled.");
     Ok(Exit::Done)
+}
+
+/// With the wrong namespace, the pods would go on running without their rights and their CRD.
+async fn check_install_namespace(cluster: &Cluster) -> Result<()> {
+    let configuration = unless_missing(cluster.all::<MutatingWebhookConfiguration>().get(names::APP).await)?;
+    let clients = configuration.iter().flat_map(Configuration::clients);
+    let mut namespaces = clients.filter_map(|client| Some(&client.service.as_ref()?.namespace));
+    if let Some(actual) = namespaces.find(|namespace| **namespace != cluster.install_namespace) {
+        bail!(Usage(format!("cloudhold is installed in {actual}; give --install-namespace {actual}")));
+    }
+    Ok(())
 }
 
 /// It is deleted before our finalizer comes off, so that a running guard cannot put that back.

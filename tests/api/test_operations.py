@@ -156,6 +156,12 @@ def test_uninstall_asks_then_removes_everything_and_can_run_again(kube, guarded_
     command(kube, "uninstall", "--yes")
 
 
+def test_uninstall_refuses_the_wrong_namespace(kube):
+    refusal = command(kube, "uninstall", "--yes", "--install-namespace=elsewhere", expect=2).stderr
+    assert "give --install-namespace cloudhold-system" in refusal
+    assert all(kube.find(resource, "cloudhold") for resource in CONFIGURATIONS)
+
+
 def test_uninstall_frees_every_object_after_kubectl_delete(kube, guarded_objects):
     assert "cloudhold uninstall" in tools.INSTALL_FILE.read_text().splitlines()[0]
     kube.kubectl("delete", "-f", tools.INSTALL_FILE, "--wait=false")
