@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::provider::{self, ProviderFlags};
+use crate::provider::{self, Pace, ProviderFlags};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(300);
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
@@ -64,6 +64,11 @@ pub struct Settings {
 impl Settings {
     pub fn grace(&self) -> Duration {
         self.grace.unwrap_or(DEFAULT_GRACE)
+    }
+
+    /// The provider's pace, with `--settle` if that was given.
+    pub fn pace(&self, pace: Pace) -> Pace {
+        Pace { settle: self.settle.unwrap_or(pace.settle), ..pace }
     }
 
     pub fn release_after(&self) -> Option<Duration> {

@@ -6,7 +6,7 @@ use super::ledger::{Account, Index, Ledger};
 use crate::{
     context::Context,
     footprint::Home,
-    kinds::{Kind, ObjectRef, Subject},
+    kinds::{ObjectRef, Subject},
     provider::{Lead, Neighbours, Provider, Tie, Unknown},
 };
 
@@ -76,7 +76,7 @@ pub fn follow(
     // A Service that changed type long ago has no mark of its load balancer left.
     let mut living = Index::default();
     for subject in context.filter(|_| !leads.is_empty()).iter().flat_map(|context| context.view.subjects()) {
-        if matches!(subject.reference.kind, Kind::Service | Kind::Ingress) {
+        if super::KINDS.contains(&subject.reference.kind) {
             living.insert(&subject.reference, subject.clone());
         }
     }

@@ -13,7 +13,7 @@ mod view;
 mod watch;
 pub mod writes;
 
-use std::{path::PathBuf, time::Duration};
+use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use k8s_openapi::{
@@ -23,7 +23,7 @@ use k8s_openapi::{
 use kube::{
     Api, Client, Config, Resource,
     api::{DynamicObject, PostParams},
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 pub use reads::Node;
 pub use view::{Tracked, View};
@@ -55,17 +55,23 @@ impl ClusterFlags {
         self.context.as_ref().is_some_and(|name| !name.is_empty())
     }
 
-    /// These flags with a context for that server, if the kubeconfig still has one.
-    pub fn for_server(&self, server: &str) -> Option<Self> {
-        let config = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+    /// These flags with each context that the kubeconfig has for that server. No kubeconfig has none.
+    pub fn for_server(&self, server: &str) -> Result<Vec<Self>, KubeconfigError> {
+        let config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Err(KubeconfigError::FindPath) => Kubeconfig::default(),
+            Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound => {
+                Kubeconfig::default()
+            }
+            read => read?,
+        };
         let is_there = |name: &String| {
             let clusters = config.clusters.iter().filter(|cluster| cluster.name == *name);
             let mut urls = clusters.filter_map(|cluster| cluster.cluster.as_ref()?.server.as_deref());
             urls.any(|url| url.trim_end_matches('/') == server.trim_end_matches('/'))
         };
-        let named =
-            config.contexts.iter().find(|it| it.context.as_ref().is_some_and(|it| is_there(&it.cluster)))?;
-        Some(Self { context: Some(named.name.clone()), ..self.clone() })
+        let contexts =
+            config.contexts.iter().filter(|it| it.context.as_ref().is_some_and(|it| is_there(&it.cluster)));
+        Ok(contexts.map(|named| Self { context: Some(named.name.clone()), ..self.clone() }).collect())
     }
 }
 

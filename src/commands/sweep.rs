@@ -2,10 +2,12 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
+use kube::client::AuthError;
+use serde::Serialize;
 
 use super::{
     Exit, Usage,
-    cleanup::{Cleanup, CleanupFlags, REMAINING, Report},
+    cleanup::{self, Cleanup, CleanupFlags, REMAINING},
 };
 use crate::{
     audit::{Auditor, Site},
@@ -15,7 +17,7 @@ use crate::{
     logging::LogFlags,
     metrics::Metrics,
     provider::{Environment, Proof, Providers, Unknown},
-    receipt::{Outcome, Receipt, ReceiptFile},
+    receipt::{Line, Outcome, Receipt, ReceiptFile},
     repair::{Budget, safety::Verdict},
     settings::Settings,
     text,
@@ -35,6 +37,15 @@ pub struct Flags {
     settings: Settings,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    #[serde(flatten)]
+    cloud: cleanup::Report,
+    /// Their credentials went with the cluster, so nobody can ask.
+    open_instances: Vec<&'a Line>,
+}
+
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     LogFlags::DEFAULT.install();
     let settings = &flags.settings;
@@ -48,15 +59,14 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let providers = Providers::new(&settings.provider_flags, &environment);
     let file = flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let receipt = file.as_ref().map(|file| stored_receipt(file, settings)).transpose()?;
-    if let Some(receipt) = &receipt {
-        check_server_is_gone(cluster, receipt).await?;
-    }
     let (auditor, budget) = (
         Auditor { site: Site::Gone(&providers), is_emptied: true },
         Budget::per_minute(settings.repair_limit()),
     );
     let mut cleanup = Cleanup::new(auditor, &flags.cleanup, &budget, receipt.unwrap_or_default());
-    if file.is_none() {
+    if file.is_some() {
+        cleanup.unknown = doubt_about_server(cluster, &cleanup.receipt).await?;
+    } else {
         match place_by_name(&providers, &chosen_provider(settings)?).await {
             Ok(home) => cleanup.receipt.known.clouds.push(home),
             Err(unknown) => cleanup.unknown = Some(unknown),
@@ -66,9 +76,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     if cleanup.unknown.is_none() && look(&mut cleanup).await? && flags.cleanup.repair {
         sweep(&mut cleanup, file).await?;
     }
-    let report = cleanup.report(&[]);
-    flags.cleanup.output.print(&report, |report| lines(report, &cleanup))?;
-    Ok(report.exit())
+    let open_instances = cleanup.receipt.resources.iter().filter(|line| is_open_instance(line)).collect();
+    let report = Report { cloud: cleanup.report(&[]), open_instances };
+    flags.cleanup.output.print(&report, |report| lines(report, flags.cleanup.repair))?;
+    Ok(report.cloud.exit())
 }
 
 fn stored_receipt(file: &ReceiptFile, settings: &Settings) -> Result<Receipt> {
@@ -107,16 +118,34 @@ async fn place_by_name(providers: &Providers, name: &str) -> Result<Home, Unknow
 }
 
 /// A cluster that is scaled to nothing has no machines, and still wants its load balancers.
-async fn check_server_is_gone(flags: &ClusterFlags, receipt: &Receipt) -> Result<()> {
-    let Some(flags) = flags.for_server(&receipt.cluster.server) else { return Ok(()) };
-    match tokio::time::timeout(PROBE_TIMEOUT, Cluster::connect(&flags)).await {
-        Ok(Ok(cluster)) if cluster.uid == receipt.cluster.uid => Err(alive("its API server answers")),
-        // Only that cluster has a certificate from the kubeconfig's CA.
-        Ok(Err(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(_))) => {
-            Err(alive(&format!("its API server answers ({})", text::causes(&*error))))
+/// Fails if it answers, and returns a doubt if the kubeconfig has it but it could not be asked.
+async fn doubt_about_server(flags: &ClusterFlags, receipt: &Receipt) -> Result<Option<Unknown>> {
+    const DOUBT: &str =
+        "cannot ask whether the cluster lives; mend the kubeconfig, or remove the cluster from it";
+    let contexts = match flags.for_server(&receipt.cluster.server) {
+        Ok(contexts) => contexts,
+        Err(error) => return Ok(Some(Unknown::because(DOUBT, &error))),
+    };
+    let mut doubt = None;
+    for flags in contexts {
+        let error = match tokio::time::timeout(PROBE_TIMEOUT, Cluster::connect(&flags)).await {
+            Ok(Ok(cluster)) if cluster.uid == receipt.cluster.uid => {
+                return Err(alive("its API server answers"));
+            }
+            Ok(Ok(_)) | Err(_) => return Ok(None),
+            Ok(Err(error)) => error,
+        };
+        match error.downcast_ref() {
+            // Only that cluster has a certificate from the kubeconfig's CA.
+            Some(kube::Error::Api(_)) => {
+                return Err(alive(&format!("its API server answers ({})", text::causes(&*error))));
+            }
+            Some(kube::Error::Service(cause)) if !cause.is::<AuthError>() => return Ok(None),
+            Some(kube::Error::HyperError(_)) => return Ok(None),
+            _ => doubt = Some(Unknown::because(DOUBT, &*error)),
         }
-        _ => Ok(()),
     }
+    Ok(doubt)
 }
 
 fn alive(sign: &str) -> anyhow::Error {
@@ -164,23 +193,22 @@ async fn sweep(cleanup: &mut Cleanup<'_>, file: Option<ReceiptFile>) -> Result<(
     }
 }
 
-fn lines(report: &Report, cleanup: &Cleanup) -> Vec<String> {
-    let mut lines = report.lines();
-    let is_open = |outcome| matches!(outcome, Outcome::InUse | Outcome::Remains | Outcome::Deleting);
-    for line in cleanup
-        .receipt
-        .resources
-        .iter()
-        .filter(|line| line.kind == instance::RESOURCE && is_open(line.outcome))
-    {
+fn is_open_instance(line: &Line) -> bool {
+    line.kind == instance::RESOURCE
+        && matches!(line.outcome, Outcome::InUse | Outcome::Remains | Outcome::Deleting)
+}
+
+fn lines(report: &Report, repair: bool) -> Vec<String> {
+    let mut lines = report.cloud.lines();
+    for line in &report.open_instances {
         lines.push(format!(
             "Ask its broker about {} {}: its credentials went with the cluster.",
             line.kind, line.id
         ));
     }
-    lines.extend(match report.exit() {
+    lines.extend(match report.cloud.exit() {
         Exit::Done => Some("The cloud shows nothing that can be attributed to the cluster.".into()),
-        Exit::Remains if cleanup.flags.repair => Some("Cloud resources remain.".into()),
+        Exit::Remains if repair => Some("Cloud resources remain.".into()),
         Exit::Remains => Some("Nothing was changed. To delete these, add --repair.".into()),
         _ => None,
     });

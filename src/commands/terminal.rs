@@ -58,7 +58,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        // Not `format!`, which panics on a width above 65,535.
+        let pad = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width - cell.chars().count());
+        let cells: Vec<_> = row.iter().zip(widths).map(pad).collect();
         cells.join("   ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
@@ -94,5 +96,17 @@ impl ConsentFlags {
             bail!("{otherwise}");
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_takes_a_cell_of_any_length() {
+        let long = "x".repeat(70_000);
+        let lines = table(["NAME", "ID"], [["é".into(), long.clone()]]);
+        assert_eq!(lines, ["NAME   ID".into(), format!("é      {long}")]);
     }
 }

@@ -110,7 +110,7 @@ fn policy(context: &Context, object: &ObjectRef, record: Option<&Record>) -> Pol
     let identities = record.map_or(&[][..], |record| &record.identities);
     Policy {
         grace: context.settings.grace(),
-        pace: Pace { settle: context.settings.settle.unwrap_or(pace.settle), ..pace },
+        pace: context.settings.pace(pace),
         refresh: context.settings.refresh(),
         reliable_finalizer: provider.is_some_and(|provider| {
             !identities.is_empty()

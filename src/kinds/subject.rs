@@ -55,6 +55,7 @@ impl ObjectRef {
     pub fn has_uid(&self) -> bool {
         self.uid != UNKNOWN_UID
     }
+
     /// `namespace/name`, as controllers write it into tags.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)

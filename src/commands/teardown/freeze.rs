@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use k8s_openapi::api::{
     admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
     core::v1::Service,
@@ -71,7 +71,7 @@ fn policy() -> Value {
             ],
             "validations": [{
                 "expression": format!("{is_exempt} || variables.wish == '' || variables.wish == variables.before"),
-                "message": "this cluster is being torn down; to lift that, run cloudhold teardown --cancel",
+                "message": "this cluster is being torn down; to lift that, run cloudhold teardown --context NAME --cancel",
                 "reason": "Forbidden",
             }],
         },
@@ -101,7 +101,10 @@ pub async fn lift(cluster: &Cluster) -> Result<bool> {
     let binding =
         unless_missing(cluster.all::<ValidatingAdmissionPolicyBinding>().delete(NAME, &params).await)?;
     let policy = unless_missing(cluster.all::<ValidatingAdmissionPolicy>().delete(NAME, &params).await)?;
-    becomes(cluster, false).await?;
+    ensure!(
+        becomes(cluster, false).await?,
+        "the policy is deleted, but the API server still applies it; try again"
+    );
     Ok(binding.is_some() || policy.is_some())
 }
 

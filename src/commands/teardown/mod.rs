@@ -5,11 +5,15 @@ mod instances;
 mod settling;
 mod uncovered;
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
-
 use kube::api::{DeleteParams, Preconditions};
 use serde::Serialize;
 
@@ -25,7 +29,7 @@ use super::{
 use crate::{
     audit::{Auditor, Class, Site},
     clock::{self, TimeMath},
-    cluster::{Cluster, ClusterFlags, unless_missing},
+    cluster::{self, Cluster, ClusterFlags, unless_missing},
     context::Context,
     kinds::{Kind, ObjectRef, Subject},
     logging::LogFlags,
@@ -77,7 +81,6 @@ struct Teardown<'a> {
     cleanup: Cleanup<'a>,
     instances: Instances<'a>,
     uncovered: Vec<String>,
-
     /// The latest look read the cloud in full, whatever a broker said.
     has_read_cloud: bool,
 }
@@ -104,7 +107,6 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         cleanup: Cleanup::new(auditor, &flags.cleanup, &context.budget, session.receipt(Some(&file))?),
         instances: Instances::new(context, flags.instances),
         uncovered: Vec::new(),
-
         has_read_cloud: false,
     };
     if teardown.plan(&session).await? {
@@ -297,6 +299,16 @@ impl Teardown<'_> {
 
     /// Only those that the last look put in the receipt. Returns whether any delete was accepted.
     async fn delete_objects(&mut self, settling: &mut Settling) -> bool {
+        // An object may have been opted out since that look, above all while the question stood.
+        let kinds = BTreeSet::from_iter(self.living().iter().map(|subject| subject.reference.kind));
+        if kinds.is_empty() {
+            return false;
+        }
+        let Context { cluster, view, .. } = self.context;
+        if let Err(error) = cluster::load(cluster, view, &Vec::from_iter(kinds)).await {
+            self.cleanup.complain(Unknown::because("cannot read the cluster", &*error));
+            return false;
+        }
         let recorded: HashSet<_> =
             self.cleanup.receipt.known.objects.iter().map(|it| it.object.uid.clone()).collect();
         let living =
@@ -309,8 +321,7 @@ impl Teardown<'_> {
         }
         let mut deleted = 0;
         for subjects in living.chunks(CONCURRENT_DELETES) {
-            let outcomes =
-                join_all(subjects.iter().map(|subject| delete(&self.context.cluster, subject))).await;
+            let outcomes = join_all(subjects.iter().map(|subject| delete(cluster, subject))).await;
             for (subject, outcome) in subjects.iter().zip(outcomes) {
                 match outcome {
                     Ok(()) => {

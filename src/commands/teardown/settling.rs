@@ -25,7 +25,7 @@ impl Settling {
     pub fn new(context: &Context, ledger: &Ledger) -> Self {
         let ours = || ledger.objects.iter().filter(|account| !account.inferred && !account.opted_out);
         let paces = ours().filter_map(|account| context.providers.named(&account.provider));
-        let settle = paces.map(|provider| context.settings.settle.unwrap_or(provider.pace().settle)).max();
+        let settle = paces.map(|provider| context.settings.pace(provider.pace()).settle).max();
         // An earlier run may have deleted them a moment ago.
         let is_uncertain =
             ours().any(|it| context.view.object(&it.object).is_none_or(|it| it.subject.is_terminating()));
@@ -45,8 +45,7 @@ impl Settling {
 
     pub fn note_deletion(&mut self, context: &Context, subject: &Subject) {
         let claim = context.providers.claim(subject, &context.view.classes());
-        let settle =
-            claim.as_ref().map(|claim| context.settings.settle.unwrap_or(claim.provider.pace().settle));
+        let settle = claim.as_ref().map(|claim| context.settings.pace(claim.provider.pace()).settle);
         let is_reliable = claim.is_some_and(|claim| claim.provider.has_reliable_finalizer(&claim.identity));
         self.settle = self.settle.max(settle.unwrap_or_default());
         self.is_uncertain |= !is_reliable

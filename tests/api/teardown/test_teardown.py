@@ -1,8 +1,11 @@
 """What is the same on every cloud, shown on AWS."""
 
+import hashlib
 import json
+import subprocess
 
 import pytest
+import yaml
 
 from lab import tools
 from lab.aws.cloud import NLB, TYPE, tags
@@ -11,7 +14,7 @@ from lab.aws.stacks import Stack
 from lab.control_plane import is_terminating, wipe_objects
 from lab.guard import command, provision, wait_for_phase, wait_until_gone
 from lab.kube import ApiError, ingress, service
-from lab.process import Process, eventually
+from lab.process import Process, environment, eventually
 from lab.teardown import Commands, ids
 
 IGNORE = {"cloudhold.dev/ignore": "true"}
@@ -74,6 +77,56 @@ def test_nothing_is_deleted_without_a_context_consent_and_a_receipt(kube, aws, p
     kube.delete("nodes")
     assert "no cloud was detected" in refusal("audit", expect=4)
     assert proxy.writes() == []
+
+
+def test_an_object_that_is_opted_out_while_the_question_stands_stays(kube, reader):
+    for name in ("goes", "stays"):
+        kube.create("services", service(name))
+    with subprocess.Popen(
+        [tools.cloudhold(), *reader.teardown_arguments(), "--timeout=30s"],
+        env=environment({**reader.env, "KUBECONFIG": str(kube.kubeconfig)}),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as teardown:
+        assert any("deletes 2 objects" in line for line in teardown.stdout)
+        kube.patch("services", "stays", {"metadata": {"annotations": IGNORE}})
+        teardown.communicate("y\n")
+    assert [item["metadata"]["name"] for item in kube.items("services")] == ["stays"]
+
+
+def test_sweep_cannot_tell_with_a_kubeconfig_that_does_not_work(kube, aws, proxy, writer, tmp_path):
+    seed_stacks(kube, aws)
+    writer.audit(f"--receipt={writer.receipt}", expect=0)
+    aws.destroy_machine()
+    config = yaml.safe_load(kube.kubeconfig.read_text())
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "/nonexistent"}
+    config["users"].append({"name": "broken", "user": {"exec": plugin}})
+    working = config["contexts"][0]
+    broken = {"name": "broken", "context": working["context"] | {"user": "broken"}}
+    arguments = ["sweep", f"--receipt={writer.receipt}", f"--kubeconfig={tmp_path}/other", "--repair", "-y"]
+    for text, expect, cause in [
+        ("contexts: [", 4, "cannot ask whether the cluster lives"),
+        (json.dumps(config | {"contexts": [broken]}), 4, "cannot ask whether the cluster lives"),
+        (json.dumps(config | {"contexts": [broken, working]}), 1, "its API server answers"),
+    ]:
+        (tmp_path / "other").write_text(text)
+        done = command(kube, *arguments, env=writer.env, expect=expect)
+        assert cause in done.stdout + done.stderr
+    assert proxy.writes() == []
+
+
+def test_sweep_names_the_instances_that_the_receipt_left_open(aws, writer):
+    writer.audit(f"--receipt={writer.receipt}", expect=0)
+    receipt = json.loads(writer.receipt.read_text())
+    line = {"provider": "broker", "kind": "service-instance", "evidence": ""}
+    receipt["resources"] = [line | {"id": outcome, "outcome": outcome} for outcome in ("gone", "remains")]
+    covered = {field: receipt[field] for field in ("cluster", "known", "resources")}
+    text = json.dumps(covered, sort_keys=True, separators=(",", ":"))
+    receipt["checksum"] = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+    writer.receipt.write_text(json.dumps(receipt))
+    aws.destroy_machine()
+    assert ids(writer.sweep(f"--receipt={writer.receipt}", expect=0)["openInstances"]) == {"remains"}
 
 
 def test_a_living_controller_and_the_guard_need_only_read_rights(kube, aws, proxy, aws_guard, reader):
