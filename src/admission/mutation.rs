@@ -102,7 +102,7 @@ impl Update<'_> {
         // The API server fails the whole write that adds a finalizer to a terminating object.
         let deserves =
             old.is_guarded() || !old.is_terminating() && (is_ready(self.claim) || is_ready(self.old_claim));
-        let guarded = new.is_guarded() || deserves && self.may_guard && release.is_none();
+        let guarded = new.is_guarded() || deserves && self.may_guard && (wants || release.is_none());
 
         let mut warnings = Vec::new();
         if guarded && old.is_guarded() && !new.is_guarded() && !new.reference.uid.is_empty() {

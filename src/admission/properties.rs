@@ -86,10 +86,14 @@ fn some_write(rng: &mut Rng) -> (Kind, Option<Value>, Value) {
         old["metadata"]["deletionTimestamp"] = "2026-01-02T03:04:05Z".into();
     }
     let mut new = old.clone();
-    match rng.u8(..4) {
+    match rng.u8(..5) {
         0 => new["spec"] = some_spec(kind, rng),
         1 => new["metadata"]["finalizers"] = some_finalizers(rng),
         2 => new["metadata"]["annotations"][names::RELEASE] = "now".into(),
+        3 => {
+            new["metadata"]["annotations"][names::RELEASE] = "now".into();
+            new["metadata"]["finalizers"] = some_finalizers(rng);
+        }
         _ => new = some_object(kind, rng),
     }
     (kind, Some(old), new)
@@ -165,6 +169,22 @@ fn the_finalizer_comes_off_only_by_a_release_or_an_opt_out() {
         let [was, is] = [old, sent].map(|object| &object["metadata"]["annotations"]);
         let is_released = is[names::RELEASE].is_string() && is[names::RELEASE] != was[names::RELEASE];
         is_guarded(admitted) || is_released || is[names::IGNORE] == "true"
+    });
+}
+
+#[test]
+fn a_release_does_not_unguard_an_object_that_wants_its_load_balancer() {
+    for_all_writes(|write, sent, admitted| {
+        let spec = &sent["spec"];
+        let wants = write.kind == Kind::Service
+            && !write.to_status
+            && spec["type"] == "LoadBalancer"
+            && spec["loadBalancerClass"].is_null();
+        !wants
+            || is_terminating(write)
+            || !write.old.is_some_and(is_guarded)
+            || sent["metadata"]["annotations"][names::IGNORE] == "true"
+            || is_guarded(admitted)
     });
 }
 
