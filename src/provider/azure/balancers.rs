@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     delete::{Change, Removal},
     inventory::Inventory,
+    machines::pool_members,
     owner::{NAMED_AFTER_UID, Owner, stem_of},
     resource::{Resource, spare_if_opted_out},
 };
@@ -32,17 +33,21 @@ pub fn add_findings(found: &mut Vec<Finding>, balancer: &Value, inventory: &Inve
         let is_wanted = owner.wants(!is_public(item));
         let mut finding =
             frontend(balancer, item, &rules, inventory, owner).map(|finding| finding.wanted_if(is_wanted));
-        let mut keepers = Vec::new();
-        if let Some(finding) = &mut finding {
-            found.extend(private_links(finding, &mut keepers, inventory, owner));
-        }
         let stranger = rules.iter().find_map(|rule| foreign_pool(rule, balancer, owner));
         let protect = |finding: &mut Finding| {
             if let Some(pool) = &stranger {
-                finding.obstruct(format!("it sends traffic to pool {pool}, which is not this cluster's"));
+                finding.obstruct(format!(
+                    "it sends traffic to pool {pool}, whose members are not in this cluster's"
+                ));
             }
         };
-        finding.iter_mut().for_each(protect);
+        let mut keepers = Vec::new();
+        if let Some(finding) = &mut finding {
+            protect(finding);
+            let mut links = private_links(finding, &mut keepers, inventory, owner);
+            links.iter_mut().for_each(protect);
+            found.extend(links);
+        }
         if !is_wanted && !finding.as_ref().is_some_and(Finding::is_leftover) {
             for rule in &rules {
                 let mut part = part(RULE, rule, balancer, with_probes(balancer, &[rule], owner));
@@ -121,24 +126,29 @@ fn frontend(
     Some(Finding { handle: Removal::handle(balancer, change), ..finding })
 }
 
-/// A pool with members that the controller did not name. Without a pool of the cluster's, names say nothing.
+/// A pool that the controller did not name, with members that the cluster's pools lack.
 fn foreign_pool(rule: &Value, balancer: &Value, owner: &Owner) -> Option<String> {
     let is_named = |pool: &Value, name: &str| pool.name().trim_end_matches("-ipv6") == name;
     let pools = balancer.list(POOLS);
-    pools.iter().find(|pool| is_named(pool, owner.place.cluster))?;
+    let own = Vec::from_iter(pools.iter().filter(|pool| is_named(pool, owner.place.cluster)));
+    // Then the cluster has another name, and nothing tells its pools from a stranger's.
+    if own.is_empty() {
+        return None;
+    }
+    let nodes = Vec::from_iter(own.into_iter().flat_map(pool_members));
     let services = format!("{}-{}", owner.object.namespace, owner.object.name);
     let targets =
         Vec::from_iter(rule.list(POOLS).iter().map(Resource::id).chain(rule.link("backendAddressPool")));
-    let mut served = pools.iter().filter(|pool| targets.contains(&pool.id()) && has_machines(pool));
-    served.find(|pool| !is_named(pool, owner.place.cluster) && !is_named(pool, &services)).map(Resource::name)
-}
-
-fn has_machines(pool: &Value) -> bool {
-    !pool.list("backendIPConfigurations").is_empty() || !pool.list("loadBalancerBackendAddresses").is_empty()
+    let mut served = pools.iter().filter(|pool| targets.contains(&pool.id()) && !is_named(pool, &services));
+    served.find(|pool| pool_members(pool).any(|member| !nodes.contains(&member))).map(Resource::name)
 }
 
 /// Azure refuses a load balancer with no frontend.
 fn reason_to_keep(balancer: &Value, owner: &Owner) -> Option<String> {
+    let has_machines = |pool: &Value| {
+        !pool.list("backendIPConfigurations").is_empty()
+            || !pool.list("loadBalancerBackendAddresses").is_empty()
+    };
     let name = balancer.name();
     if owner.place.keeps_balancers {
         Some(format!(

@@ -34,12 +34,16 @@ fn attached(balancer: &Value) -> impl Iterator<Item = String> {
     balancer.list(POOLS).iter().flat_map(|pool| pool.list("backendIPConfigurations")).map(Resource::id)
 }
 
-/// IP configurations, and the addresses in pools that list those.
 pub fn members(balancer: &Value) -> Vec<String> {
-    let listed = balancer.list(POOLS).iter().flat_map(|pool| pool.list("loadBalancerBackendAddresses"));
+    balancer.list(POOLS).iter().flat_map(pool_members).collect()
+}
+
+/// IP configurations, and the addresses of a pool that lists those.
+pub fn pool_members(pool: &Value) -> impl Iterator<Item = String> {
+    let listed = pool.list("loadBalancerBackendAddresses").iter();
     let addresses =
         listed.map(|entry| entry.text("ipAddress").to_owned()).filter(|address| !address.is_empty());
-    attached(balancer).chain(addresses).collect()
+    pool.list("backendIPConfigurations").iter().map(Resource::id).chain(addresses)
 }
 
 fn is_within(id: &str, parent: &str) -> bool {

@@ -295,19 +295,25 @@ fn the_users_private_link_service_keeps_the_rules_that_carry_its_traffic() {
 
 #[test]
 fn a_rule_that_was_pointed_at_a_strangers_pool_holds() {
-    let plan = |users, name| {
-        let mut world = World::new(OURS, users);
-        let pool = |name| child("backendAddressPools", name, json!({"backendIPConfigurations": [{}]}));
-        world.balancer["properties"]["backendAddressPools"] = json!([pool("kubernetes"), pool(name)]);
-        world.balancer["properties"]["loadBalancingRules"][0]["properties"]["backendAddressPool"] =
-            link(&pool(name));
+    let plan = |mut world: World, name, member| {
+        let pool = |name, member| {
+            child("backendAddressPools", name, json!({"backendIPConfigurations": [{"id": member}]}))
+        };
+        let properties = &mut world.balancer["properties"];
+        properties["backendAddressPools"] = json!([pool("kubernetes", "node"), pool(name, member)]);
+        properties["loadBalancingRules"][0]["properties"]["backendAddressPool"] = link(&pool(name, member));
         world.plan()
     };
-    for own in ["kubernetes-IPv6", "ns-web"] {
-        assert_eq!(plan(&[OURS], own), ["delete frontend", "later public-ip"]);
+    let alone = || World::new(OURS, &[OURS]);
+    for (name, member) in [("kubernetes-IPv6", "node-v6"), ("ns-web", "former-node"), ("any", "node")] {
+        assert_eq!(plan(alone(), name, member), ["delete frontend", "later public-ip"]);
     }
-    assert_eq!(plan(&[OURS], "machines"), ["hold frontend", "hold public-ip"]);
-    assert_eq!(plan(&[OURS, THEIRS], "machines"), ["hold load-balancing-rule"]);
+    let linked = alone().with_private_link(json!({"k8s-azure-cluster-name": "kubernetes"}), json!([]));
+    assert_eq!(
+        plan(linked, "machines", "vm"),
+        ["hold private-link-service", "hold frontend", "hold public-ip"]
+    );
+    assert_eq!(plan(World::new(OURS, &[OURS, THEIRS]), "machines", "vm"), ["hold load-balancing-rule"]);
 }
 
 #[test]
