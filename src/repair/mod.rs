@@ -110,7 +110,7 @@ impl<'a> Survey<'a> {
             // A throttled cloud can keep the delete waiting long after the check.
             let deleted = tokio::select! {
                 biased;
-                () = self.object_asks_anew(changes) => Err(Unknown::new(CHANGED)),
+                () = self.interruption(mode, changes) => Err(Unknown::new(CHANGED)),
                 deleted = self.provider.delete(&query, finding) => deleted,
             };
             match deleted {
@@ -131,16 +131,27 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Never ends in a command, which watches nothing.
-    async fn object_asks_anew(&self, mut changes: Receiver<Option<ObjectRef>>) {
+    /// Ends when the object is edited or let go. It never does in a command, which watches nothing.
+    async fn interruption(&self, mode: Mode, mut changes: Receiver<Option<ObjectRef>>) {
         while !matches!(changes.recv().await, Err(RecvError::Closed)) {
-            if let (Some(before), Some(now)) =
-                (&self.claimants.subject, self.context.view.object(self.object))
-                && now.subject.asks_differently_than(before)
+            let now = self.context.view.object(self.object).map(|tracked| tracked.subject);
+            let both = now.as_deref().zip(self.claimants.subject.as_ref());
+            if both.is_some_and(|(now, before)| now.asks_differently_than(before))
+                || self.is_let_go(mode, now.as_deref())
             {
                 return;
             }
         }
+    }
+
+    /// What is no longer held is left to a command.
+    fn is_let_go(&self, mode: Mode, subject: Option<&Subject>) -> bool {
+        matches!(mode, Mode::Unattended { .. })
+            && subject.is_none_or(|subject| {
+                !subject.is_guarded()
+                    || subject.release().is_some()
+                    || self.context.view.is_opted_out(subject)
+            })
     }
 
     /// Stored before the call, so that neither a crash nor a new command starts the count or the delay anew.
@@ -174,10 +185,7 @@ impl<'a> Survey<'a> {
         if !subject_unchanged || !no_new_wish || before.classes != after.classes {
             return Err(Unknown::new(CHANGED));
         }
-        let let_go = |subject: &Subject| {
-            !subject.is_guarded() || subject.release().is_some() || self.context.view.is_opted_out(subject)
-        };
-        if matches!(mode, Mode::Unattended { .. }) && after.subject.as_ref().is_none_or(let_go) {
+        if self.is_let_go(mode, after.subject.as_ref()) {
             return Err(Unknown::new("the object is no longer held"));
         }
         Ok(())

@@ -132,3 +132,13 @@ def test_the_loop_drops_a_slow_delete_when_the_service_asks_again(kube, gcp, gcp
     wait_for_phase(kube, web, "Live")
     assert "changed meanwhile" in guard.log()
     assert len(gcp.compute.writes(READ_WRITE)) == 1
+
+
+def test_the_loop_drops_a_slow_delete_when_the_service_opts_out(kube, gcp, gcp_guard):
+    gcp_guard("--repair")
+    gcp.compute.operation_delay = 600
+    web = leak_from_a_living_service(kube, gcp)
+    eventually(lambda: gcp.compute.writes(READ_WRITE), "the first delete")
+    kube.patch("services", "web", {"metadata": {"annotations": {"cloudhold.dev/ignore": "true"}}})
+    wait_for_phase(kube, web, "Released")
+    assert len(gcp.compute.writes(READ_WRITE)) == 1
