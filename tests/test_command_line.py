@@ -54,3 +54,12 @@ def test_it_works_as_a_kubectl_plugin(tmp_path):
     shutil.copy(tools.cloudhold(), tmp_path / "kubectl-cloudhold")
     kubectl = tools.program("kubernetes-1.34", "kubectl")
     assert "KIND/NAME" in run([kubectl, "cloudhold", "why", "--help"], {"PATH": str(tmp_path)}).stdout
+
+
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
+    path = tmp_path / "config"
+    path.write_text("users:\n- name: me\n  user: {token: s3cret\n")
+    for flags in ([], ["--kubeconfig", path], ["--context=any"]):
+        said = run([tools.cloudhold(), "status", *flags], {"KUBECONFIG": str(path)}, expect=1).stderr
+        assert "s3cret" not in said
+        assert f"{path} is not a valid kubeconfig (line " in said

@@ -1,6 +1,7 @@
 //! The Kubernetes side: a connection, uncached reads, careful writes and a watched view.
 
 mod churn;
+mod flags;
 mod gateways;
 pub mod installed;
 mod lean;
@@ -13,67 +14,25 @@ mod view;
 mod watch;
 pub mod writes;
 
-use std::{io::ErrorKind, path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use flags::ClusterFlags;
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{authentication::v1::SelfSubjectReview, core::v1::Namespace},
 };
 use kube::{
-    Api, Client, Config, Resource,
+    Api, Client, Resource,
     api::{DynamicObject, PostParams},
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 pub use reads::Node;
 pub use view::{Tracked, View};
 pub use watch::{Change, load, load_objects, watch, watch_deployments};
 
-use crate::{kinds::Kind, names, settings};
+use crate::kinds::Kind;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterFlags {
-    /// The kubeconfig file [default: as for kubectl, then the pod's ServiceAccount]
-    #[arg(long, global = true, env = "CLOUDHOLD_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, global = true, env = "CLOUDHOLD_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
-
-    /// The namespace that cloudhold is installed in
-    #[arg(long, global = true, env = "CLOUDHOLD_INSTALL_NAMESPACE", value_name = "NAME")]
-    #[arg(default_value = names::DEFAULT_NAMESPACE, value_parser = settings::word)]
-    install_namespace: String,
-}
-
-impl ClusterFlags {
-    pub fn names_a_context(&self) -> bool {
-        self.context.as_ref().is_some_and(|name| !name.is_empty())
-    }
-
-    /// These flags with each context that the kubeconfig has for that server. No kubeconfig has none.
-    pub fn for_server(&self, server: &str) -> Result<Vec<Self>, KubeconfigError> {
-        let config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Err(KubeconfigError::FindPath) => Kubeconfig::default(),
-            Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound => {
-                Kubeconfig::default()
-            }
-            read => read?,
-        };
-        let is_there = |name: &String| {
-            let clusters = config.clusters.iter().filter(|cluster| cluster.name == *name);
-            let mut urls = clusters.filter_map(|cluster| cluster.cluster.as_ref()?.server.as_deref());
-            urls.any(|url| url.trim_end_matches('/') == server.trim_end_matches('/'))
-        };
-        let contexts =
-            config.contexts.iter().filter(|it| it.context.as_ref().is_some_and(|it| is_there(&it.cluster)));
-        Ok(contexts.map(|named| Self { context: Some(named.name.clone()), ..self.clone() }).collect())
-    }
-}
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -89,7 +48,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn connect(flags: &ClusterFlags) -> Result<Self> {
-        let mut config = load_config(flags).await?;
+        let mut config = flags.config().await?;
         let server = config.cluster_url.clone();
         // Retries belong to the callers, who know what is still worth doing.
         config.default_retry = false;
@@ -126,22 +85,6 @@ impl Cluster {
         let review = self.all().create(&PostParams::default(), &SelfSubjectReview::default()).await;
         let status = review.context("cannot ask the API server who we are")?.status;
         status.and_then(|status| status.user_info?.username).context("the API server did not say who we are")
-    }
-}
-
-async fn load_config(flags: &ClusterFlags) -> Result<Config> {
-    let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
-    match (&flags.kubeconfig, &flags.context) {
-        (Some(path), _) => {
-            let read = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-            read.await.with_context(|| format!("cannot use --kubeconfig {}", path.display()))
-        }
-        (None, Some(name)) => {
-            Config::from_kubeconfig(&options).await.with_context(|| format!("cannot use --context {name}"))
-        }
-        (None, None) => {
-            Config::infer().await.context("no cluster is configured; set KUBECONFIG or --kubeconfig")
-        }
     }
 }
 

@@ -124,7 +124,7 @@ async fn doubt_about_server(flags: &ClusterFlags, receipt: &Receipt) -> Result<O
         "cannot ask whether the cluster lives; mend the kubeconfig, or remove the cluster from it";
     let contexts = match flags.for_server(&receipt.cluster.server) {
         Ok(contexts) => contexts,
-        Err(error) => return Ok(Some(Unknown::because(DOUBT, &error))),
+        Err(error) => return Ok(Some(Unknown::because(DOUBT, &*error))),
     };
     let mut doubt = None;
     for flags in contexts {

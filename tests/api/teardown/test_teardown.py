@@ -14,7 +14,7 @@ from lab.aws.stacks import Stack
 from lab.control_plane import is_terminating, wipe_objects
 from lab.guard import command, provision, wait_for_phase, wait_until_gone
 from lab.kube import ApiError, ingress, service
-from lab.process import Process, environment, eventually
+from lab.process import Process, environment, eventually, run
 from lab.teardown import Commands, ids
 
 IGNORE = {"cloudhold.dev/ignore": "true"}
@@ -113,6 +113,9 @@ def test_sweep_cannot_tell_with_a_kubeconfig_that_does_not_work(kube, aws, proxy
         (tmp_path / "other").write_text(text)
         done = command(kube, *arguments, env=writer.env, expect=expect)
         assert cause in done.stdout + done.stderr
+    one_is_missing = {**writer.env, "KUBECONFIG": f"/nonexistent:{kube.kubeconfig}"}
+    done = run([tools.cloudhold(), *arguments[:2], "--repair", "-y"], one_is_missing, expect=1)
+    assert "its API server answers" in done.stderr
     assert proxy.writes() == []
 
 
