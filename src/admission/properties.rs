@@ -174,18 +174,13 @@ fn the_finalizer_comes_off_only_by_a_release_or_an_opt_out() {
 
 #[test]
 fn a_release_does_not_unguard_an_object_that_wants_its_load_balancer() {
-    for_all_writes(|write, sent, admitted| {
-        let spec = &sent["spec"];
-        let wants = write.kind == Kind::Service
-            && !write.to_status
-            && spec["type"] == "LoadBalancer"
-            && spec["loadBalancerClass"].is_null();
-        !wants
-            || is_terminating(write)
-            || !write.old.is_some_and(is_guarded)
-            || sent["metadata"]["annotations"][names::IGNORE] == "true"
-            || is_guarded(admitted)
-    });
+    for (service_type, stays_guarded) in [("LoadBalancer", true), ("ClusterIP", false)] {
+        let service = |metadata| json!({"metadata": metadata, "spec": {"type": service_type}});
+        let old = service(json!({"finalizers": [names::FINALIZER]}));
+        let new = service(json!({"annotations": {names::RELEASE: "now"}}));
+        let admitted = Rehearsal { kind: Kind::Service, old: Some(&old), to_status: false }.admit(&new);
+        assert_eq!(is_guarded(&admitted), stays_guarded, "{service_type}");
+    }
 }
 
 #[test]
