@@ -36,7 +36,7 @@ use crate::{
     cluster::{
         self, Cluster, ClusterFlags, has_status, lease,
         namespaces::with_namespace,
-        unless_missing,
+        unless_missing, unless_out_of_reach,
         writes::{Edit, post_params, retry_on_conflict},
     },
     context::{Behaviour, Context},
@@ -138,7 +138,8 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
 
 /// With the wrong namespace, the pods would go on running without their rights and their CRD.
 async fn check_install_namespace(cluster: &Cluster) -> Result<()> {
-    let configuration = unless_missing(cluster.all::<MutatingWebhookConfiguration>().get(names::APP).await)?;
+    let configuration =
+        unless_out_of_reach(cluster.all::<MutatingWebhookConfiguration>().get(names::APP).await)?;
     let clients = configuration.iter().flat_map(Configuration::clients);
     let mut namespaces = clients.filter_map(|client| Some(&client.service.as_ref()?.namespace));
     if let Some(actual) = namespaces.find(|namespace| **namespace != cluster.install_namespace) {
