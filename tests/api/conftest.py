@@ -1,6 +1,6 @@
 """Each worker has one API server, which every test finds freshly installed and leaves empty."""
 
-import secrets
+import itertools
 
 import pytest
 
@@ -16,6 +16,9 @@ def pytest_collection_modifyitems(items):
     for place, item in enumerate(longest):
         items.remove(item)
         items.insert(place * len(items) // 2, item)
+
+
+_NAMESPACE_NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +37,7 @@ def admin(control_plane):
 def kube(admin):
     """An administrator, in a new namespace."""
     install(admin)
-    name = f"team-{secrets.token_hex(2)}"
+    name = f"team-{next(_NAMESPACE_NUMBERS):04}"
     admin.create("namespaces", {"metadata": {"name": name}})
     yield admin.within(name)
     wipe(admin)
