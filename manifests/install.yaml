@@ -94,6 +94,7 @@ spec:
                     - Ingress
                     - CatalogInstance
                     - SapInstance
+                    - Gateway
                     type: string
                   name:
                     type: string
@@ -362,6 +363,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses, ingressclasses]
     verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list, watch]
   # Finalizers are written through the status subresource, which cannot change a spec.
   - apiGroups: [""]
     resources: [services/status]
@@ -372,7 +376,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # To know which namespaces host a controller.
+  # To know which namespaces host a controller, and when an upgrade of cloudhold has finished.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -385,6 +389,9 @@ rules:
     resources: [ingressclassparams]
     verbs: [get]
   # A custom resource's status subresource cannot change finalizers.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, watch, patch]
   - apiGroups: [servicecatalog.k8s.io, services.cloud.sap.com]
     resources: [serviceinstances]
     verbs: [get, list, watch, patch]
@@ -658,6 +665,24 @@ webhooks:
         resources: [ingresses, ingresses/status]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+  - name: gateways.cloudhold.dev
+    admissionReviewVersions: [v1]
+    # cloudhold fills in caBundle.
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /mutate
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: [v1]
+        resources: [gateways]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
   # The one write that fails closed. If ingress-gce dropped its finalizer while ours keeps the Ingress, and
   # cloudhold did not withdraw it in that write, ingress-gce would build the load balancer again and leak it.
   - name: ingress-gce.cloudhold.dev
@@ -776,6 +801,16 @@ webhooks:
         resources: [deployments, daemonsets]
         operations: [DELETE]
         scope: "*"
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [serviceaccounts, services, secrets]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+        operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-a-known-controller
         expression: >-
@@ -783,6 +818,27 @@ webhooks:
             'ingress-appgw-deployment', 'cce-ingress-controller', 'catalog-controller-manager',
             'sap-btp-operator-controller-manager'].exists(known, oldObject.metadata.name.endsWith(known) ||
             oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('').endsWith(known))
+  - name: definitions.cloudhold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: cloudhold
+        namespace: cloudhold-system
+        path: /validate
+    timeoutSeconds: 3
+    sideEffects: None
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+        scope: "*"
+    matchConditions:
+      - name: is-read-by-a-controller
+        expression: >-
+          ['elbv2.k8s.aws', 'eks.amazonaws.com', 'gateway.k8s.aws', 'gateway.networking.k8s.io']
+            .exists(group, oldObject.metadata.name.endsWith('.' + group))
   - name: namespaces.cloudhold.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -813,6 +869,11 @@ webhooks:
       - apiGroups: [networking.k8s.io]
         apiVersions: [v1]
         resources: [ingressclasses]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [gateway.networking.k8s.io, gateway.k8s.aws, elbv2.k8s.aws, eks.amazonaws.com]
+        apiVersions: ["*"]
+        resources: [gatewayclasses, loadbalancerconfigurations, ingressclassparams]
         operations: [DELETE]
         scope: "*"
       - apiGroups: [servicecatalog.k8s.io]

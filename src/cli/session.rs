@@ -28,6 +28,8 @@ pub struct Session {
     pub installed: Option<Installed>,
     /// What could not be read, and was worked around.
     pub unread: Vec<String>,
+    /// The same for reads that earlier releases needed no right for. They change no exit code.
+    pub not_looked_at: Vec<String>,
 }
 
 /// This process's environment, for the providers to find their credentials in.
@@ -59,7 +61,15 @@ impl Session {
         let engine = Arc::new(settings.engine(settings.environment(Some(&cluster), variables())));
         providers.into_iter().for_each(|(name, state)| engine.providers.set_state(&name, Some(state)));
         let view = Arc::new(View::new(&cluster.uid, engine.clock));
-        Ok(Self { cluster, view, engine, guard: settings.for_loop(behaviour), installed, unread: Vec::new() })
+        Ok(Self {
+            cluster,
+            view,
+            engine,
+            guard: settings.for_loop(behaviour),
+            installed,
+            unread: Vec::new(),
+            not_looked_at: Vec::new(),
+        })
     }
 
     /// Fills the view with all that can be read. Returns how many Footprints are another cluster's.
@@ -75,7 +85,8 @@ impl Session {
         Ok(())
     }
 
-    fn note_unread(&mut self, Loaded { inert_footprints, failures }: Loaded) -> usize {
+    fn note_unread(&mut self, Loaded { inert_footprints, failures, not_looked_at }: Loaded) -> usize {
+        self.not_looked_at.extend(not_looked_at.iter().map(|error| text::causes(&**error)));
         self.unread.extend(failures.iter().map(|error| text::causes(&**error)));
         inert_footprints
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use parking_lot::RwLock;
 
-use crate::domain::{ObjectRef, text};
+use crate::domain::{Kind, ObjectRef, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
@@ -28,6 +28,11 @@ pub fn is_denial(error: &anyhow::Error) -> bool {
 /// RBAC gives the same status code as a policy, and differs only in its words.
 pub fn is_missing_right(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.message.contains(" is forbidden: User "))
+}
+
+/// Whether a listing failed only for lack of a right that earlier releases did not need.
+pub fn is_optional_right_missing(kind: Kind, error: &anyhow::Error) -> bool {
+    kind.info().may_be_denied && is_missing_right(error)
 }
 
 impl Denials {

@@ -13,7 +13,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::Cluster;
+use super::{Cluster, denials::is_optional_right_missing};
 use crate::domain::{Kind, Makes, Subject, text};
 
 /// A server that is gone may leave a connection hanging.
@@ -67,7 +67,7 @@ impl ClusterChoice {
         outcome
     }
 
-    /// The Services and Ingresses of the chosen context. There are none if no cluster is configured, or none answers.
+    /// The Services, Ingresses and Gateways of the chosen context. There are none if no cluster is configured, or none answers.
     pub async fn balancer_objects(&self) -> Result<Vec<Subject>> {
         let cluster = match tokio::time::timeout(PROBE_TIMEOUT, Cluster::connect(self, Vec::new())).await {
             Ok(Ok(cluster)) => cluster,
@@ -78,7 +78,10 @@ impl ClusterChoice {
         };
         let mut all = Vec::new();
         for kind in Kind::all_that_make(Makes::LoadBalancer) {
-            all.extend(cluster.subjects(kind).await?);
+            match cluster.subjects(kind).await {
+                Err(error) if is_optional_right_missing(kind, &error) => {}
+                listed => all.extend(listed?),
+            }
         }
         Ok(all)
     }

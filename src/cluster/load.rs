@@ -4,7 +4,7 @@ use anyhow::{Context, Error, Result};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
-use super::{Cluster, View, reads, unless_missing, view::Listing};
+use super::{Cluster, View, denials::is_optional_right_missing, reads, unless_missing, view::Listing};
 use crate::{
     domain::{Kind, ObjectRef, UnreadableFootprint},
     rules::tracked::Arrival,
@@ -16,15 +16,20 @@ pub struct Loaded {
     pub inert_footprints: usize,
     /// What could not be read.
     pub failures: Vec<Error>,
+    /// The kinds that the user may not list, and of which no object is on record.
+    pub not_looked_at: Vec<Error>,
 }
 
+/// A kind that may be denied is then noted as not listed, and is no error.
 pub async fn load(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Result<()> {
     load_namespaces(cluster, view).await?;
-    view.put_classes(cluster.ingress_classes().await?);
+    view.put_classes(cluster.classes().await?);
     // Footprints are listed first, so that an object created between the listings does not look as if it had vanished.
     load_footprints(cluster, view).await?;
     for &kind in kinds {
-        load_kind(cluster, view, kind).await?;
+        let outcome = load_kind(cluster, view, kind).await;
+        view.set_listed(Listing::Objects(kind), outcome.is_ok());
+        outcome.or_else(|error| if is_optional_right_missing(kind, &error) { Ok(()) } else { Err(error) })?;
     }
     Ok(())
 }
@@ -33,7 +38,7 @@ pub async fn load(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Result<()> 
 pub async fn load_despite_failures(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Loaded {
     let mut loaded = load_objects_despite_failures(cluster, view, kinds).await;
     loaded.failures.extend(load_namespaces(cluster, view).await.err());
-    loaded.failures.extend(cluster.ingress_classes().await.map(|classes| view.put_classes(classes)).err());
+    loaded.failures.extend(cluster.classes().await.map(|classes| view.put_classes(classes)).err());
     loaded
 }
 
@@ -47,7 +52,13 @@ pub async fn load_objects_despite_failures(cluster: &Cluster, view: &View, kinds
     for &kind in kinds {
         let outcome = load_kind(cluster, view, kind).await;
         view.set_listed(Listing::Objects(kind), outcome.is_ok());
-        loaded.failures.extend(outcome.err());
+        let is_on_record = || view.footprints().iter().any(|footprint| footprint.spec.object.kind == kind);
+        match outcome {
+            Err(error) if is_optional_right_missing(kind, &error) && !is_on_record() => {
+                loaded.not_looked_at.push(error)
+            }
+            outcome => loaded.failures.extend(outcome.err()),
+        }
     }
     loaded
 }
@@ -66,7 +77,7 @@ pub async fn load_named(cluster: &Cluster, view: &View, named: &ObjectRef) -> Re
         }
     }
     if named.kind.info().has_classes {
-        loaded.failures.extend(cluster.ingress_classes().await.map(|it| view.put_classes(it)).err());
+        loaded.failures.extend(cluster.classes().await.map(|it| view.put_classes(it)).err());
     }
     Ok(loaded)
 }
@@ -117,7 +128,7 @@ pub async fn load_one(cluster: &Cluster, view: &View, object: &ObjectRef) -> Res
     };
     subjects.into_iter().for_each(|subject| view.put_object(subject, Arrival::Listed));
     if info.has_classes {
-        view.put_classes(cluster.ingress_classes().await?);
+        view.put_classes(cluster.classes().await?);
     }
     Ok(())
 }

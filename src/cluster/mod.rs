@@ -1,5 +1,6 @@
 //! The Kubernetes side: a connection, uncached reads, careful writes and a watched view.
 
+mod classes;
 pub mod denials;
 mod footprints;
 mod gateways;
@@ -32,7 +33,7 @@ use tower::{buffer::BufferLayer, retry::RetryLayer};
 
 pub use load::{Loaded, load, load_despite_failures, load_named, load_objects_despite_failures, load_one};
 pub use view::View;
-pub use watch::{Change, watch, watch_deployments};
+pub use watch::{Change, watch, watch_deployments, watch_gateway_classes};
 
 use crate::domain::{Kind, kinds::ingress::ParametersKind};
 

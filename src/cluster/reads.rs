@@ -3,19 +3,15 @@
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
+use k8s_openapi::api::core::v1 as core;
 use kube::{
-    Api, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    Api, Resource,
+    api::{ApiResource, DynamicObject, ListParams},
 };
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{Cluster, lean::LeanObject, unless_missing};
-use crate::domain::{
-    Kind, Node, ObjectRef, Subject,
-    kinds::ingress::{DEFAULT_CLASS_ANNOTATION, IngressClass, IngressClasses},
-};
+use crate::domain::{Kind, Node, ObjectRef, Subject};
 
 /// A page is in memory twice or three times while it is read, and each object can have 256 KiB of annotations.
 pub const PAGE_SIZE: u32 = 40;
@@ -73,7 +69,13 @@ impl Cluster {
 
     /// Asks discovery, which needs no rights. An API that fails is an error, and never "not served".
     pub async fn serves(&self, kind: Kind) -> Result<bool> {
-        let resource = kind.api_resource();
+        self.serves_resource(&kind.api_resource()).await
+    }
+
+    pub(super) async fn serves_resource(&self, resource: &ApiResource) -> Result<bool> {
+        if resource.group.is_empty() {
+            return Ok(true);
+        }
         let listed = unless_missing(self.client.list_api_group_resources(&resource.api_version).await);
         let listed = listed.with_context(|| format!("cannot discover {}", resource.api_version))?;
         Ok(listed.is_some_and(|list| list.resources.iter().any(|served| served.name == resource.plural)))
@@ -108,39 +110,28 @@ impl Cluster {
         subjects.with_context(|| format!("cannot list {}", kind.info().plural))
     }
 
-    pub async fn ingress_classes(&self) -> Result<IngressClasses> {
-        let mut classes = IngressClasses::default();
-        for class in
-            list(&self.all::<networking::IngressClass>(), Ok).await.context("cannot list IngressClasses")?
-        {
-            let name = class.name_any();
-            let default_mark = class.annotations().get(DEFAULT_CLASS_ANNOTATION);
-            let is_default = default_mark.is_some_and(|value| value == "true");
-            let spec = class.spec.unwrap_or_default();
-            let parameters = self.class_parameters(spec.parameters).await;
-            let parameters =
-                parameters.with_context(|| format!("cannot read the parameters of IngressClass {name}"))?;
-            classes.0.insert(
-                name,
-                IngressClass { controller: spec.controller.unwrap_or_default(), is_default, parameters },
-            );
+    /// Objects that are of no guarded kind, in one namespace or in all. There are none if their API is not served.
+    pub async fn list_if_served(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> Result<Vec<DynamicObject>> {
+        if !self.serves_resource(resource).await? {
+            return Ok(Vec::new());
         }
-        Ok(classes)
+        let slim = |mut object: DynamicObject| {
+            object.metadata.managed_fields = None;
+            Ok(object)
+        };
+        list(&self.dynamic(resource, namespace), slim)
+            .await
+            .with_context(|| format!("cannot list {}", resource.plural))
     }
 
-    async fn class_parameters(
-        &self,
-        reference: Option<networking::IngressClassParametersReference>,
-    ) -> Result<Option<Value>> {
-        let Some(reference) = reference else { return Ok(None) };
-        let known = self.class_parameters.iter().find(|known| {
-            reference.api_group.as_deref() == Some(known.group) && reference.kind == known.kind
-        });
-        let Some(known) = known else { return Ok(None) };
-        let gvk = GroupVersionKind::gvk(known.group, known.version, known.kind);
-        let resource = ApiResource::from_gvk_with_plural(&gvk, known.plural);
-        let object =
-            Api::<DynamicObject>::all_with(self.client.clone(), &resource).get(&reference.name).await;
-        Ok(unless_missing(object)?.and_then(|mut object| object.data.get_mut("spec").map(Value::take)))
+    pub(super) fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
     }
 }

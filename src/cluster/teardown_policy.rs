@@ -47,6 +47,7 @@ fn request(object: &str, annotations: &[BalancerAnnotation]) -> String {
             let class = annotation(object, ingress::CLASS_ANNOTATION);
             format!("{class} + '/' + {object}.spec.?ingressClassName.orValue('')")
         }
+        Kind::Gateway => format!("'/' + {object}.?spec.?gatewayClassName.orValue('')"),
         Kind::CatalogInstance | Kind::SapInstance => "'instance'".to_owned(),
     };
     let cases = Kind::ALL.map(|kind| {

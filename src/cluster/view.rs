@@ -16,10 +16,7 @@ use tracing::warn;
 
 use super::{denials::Denials, footprints::StoredFootprint, namespaces};
 use crate::{
-    domain::{
-        Clock, Footprint, Kind, ObjectRef, Subject, UnreadableFootprint, kinds::ingress::IngressClasses,
-        names, parse,
-    },
+    domain::{Clock, Footprint, Kind, ObjectRef, Subject, UnreadableFootprint, kinds::Classes, names, parse},
     rules::{
         recheck::OwnerState,
         tracked::{Arrival, Tracked},
@@ -41,7 +38,7 @@ pub struct View {
     /// Only the namespaces that have a setting of ours.
     namespaces: RwLock<HashMap<String, NamespaceSettings>>,
     terminating_namespaces: RwLock<HashSet<String>>,
-    classes: ArcSwap<IngressClasses>,
+    classes: ArcSwap<Classes>,
     /// What has not been listed yet, or not since its watch broke.
     unlisted: RwLock<HashSet<Listing>>,
     /// Created for the first listener, because the channel's buffer is large and most views have no listener.
@@ -170,9 +167,9 @@ impl View {
     /// Whether the view has all that a decision on an object of this kind rests on.
     pub fn is_current(&self, kind: Kind) -> bool {
         let unlisted = self.unlisted.read();
-        [Listing::Objects(kind), Listing::Footprints, Listing::Namespaces]
-            .iter()
-            .all(|it| !unlisted.contains(it))
+        let listings = [Listing::Objects(kind), Listing::Footprints, Listing::Namespaces];
+        listings.iter().all(|it| !unlisted.contains(it))
+            && (kind != Kind::Gateway || self.classes().gateway.is_some())
     }
 
     pub fn is_listed(&self, kind: Kind) -> bool {
@@ -327,13 +324,21 @@ impl View {
         }
     }
 
-    pub fn classes(&self) -> Arc<IngressClasses> {
+    pub fn classes(&self) -> Arc<Classes> {
         self.classes.load_full()
     }
 
-    pub fn put_classes(&self, classes: IngressClasses) {
-        if classes != *self.classes() {
-            self.classes.store(Arc::new(classes));
+    pub fn put_classes(&self, classes: Classes) {
+        self.amend_classes(|known| known.clone_from(&classes));
+    }
+
+    pub(super) fn amend_classes(&self, amend: impl Fn(&mut Classes)) {
+        let before = self.classes.rcu(|known| {
+            let mut classes = Classes::clone(known);
+            amend(&mut classes);
+            classes
+        });
+        if before != self.classes() {
             self.announce(None);
         }
     }

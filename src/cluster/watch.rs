@@ -1,6 +1,11 @@
 //! Keeps a [`View`] current for as long as the guard runs.
 
-use std::{collections::HashSet, fmt::Debug, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Debug,
+    pin::pin,
+    time::Duration,
+};
 
 use futures::{
     Stream, StreamExt,
@@ -9,7 +14,7 @@ use futures::{
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace, networking::v1::IngressClass};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ListParams, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta},
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -20,14 +25,18 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::{
-    Cluster, View, footprints,
+    Cluster, View, classes, footprints,
     lean::LeanObject,
     readiness::{Pending, Readiness},
     reads,
     view::Listing,
 };
 use crate::{
-    domain::{Kind, growing_delays, text},
+    domain::{
+        Kind, growing_delays,
+        kinds::gateway::{self, GatewayClass},
+        text,
+    },
     rules::tracked::Arrival,
 };
 
@@ -152,11 +161,8 @@ async fn watch_objects(cluster: &Cluster, view: &View, kind: Kind, pending: Pend
 
 /// An optional API that fails must not keep the pods unready, so only its own objects wait for it.
 async fn watch_optional(cluster: &Cluster, view: &View, kind: Kind) {
-    let until = |served: bool| async move {
-        while cluster.serves(kind).await.ok() != Some(served) {
-            tokio::time::sleep(DISCOVERY_REFRESH).await;
-        }
-    };
+    let resource = &kind.api_resource();
+    let until = |served| until_served(cluster, resource, served);
     loop {
         tokio::select! {
             () = until(false) => {}
@@ -169,6 +175,49 @@ async fn watch_optional(cluster: &Cluster, view: &View, kind: Kind) {
         view.set_listed(Listing::Objects(kind), true);
         until(true).await;
         view.set_listed(Listing::Objects(kind), false);
+    }
+}
+
+async fn until_served(cluster: &Cluster, resource: &ApiResource, served: bool) {
+    while cluster.serves_resource(resource).await.ok() != Some(served) {
+        tokio::time::sleep(DISCOVERY_REFRESH).await;
+    }
+}
+
+/// Never ends. No Gateway is claimed until `may_begin` has returned.
+pub async fn watch_gateway_classes(cluster: &Cluster, view: &View, may_begin: impl AsyncFn()) {
+    let resource = &classes::gateway_class_resource();
+    let publish =
+        |classes: Option<&BTreeMap<_, _>>| view.amend_classes(|known| known.gateway = classes.cloned());
+    let follow = async || {
+        until_served(cluster, resource, true).await;
+        may_begin().await;
+        let (api, mut known) = (Api::all_with(cluster.watch_client.clone(), resource), BTreeMap::new());
+        let (pending, mut is_listed) = (Readiness::default().wait_for(gateway::CLASSES), false);
+        mirror(api, pending, DynamicObject::name_any, |change| {
+            match change {
+                Change::Put { item, .. } => {
+                    drop(known.insert(item.name_any(), GatewayClass::read(&item.data["spec"])))
+                }
+                Change::Remove(item) => drop(known.remove(&item.name_any())),
+                Change::Keep(names) => {
+                    known.retain(|name, _| names.contains(name));
+                    is_listed = true;
+                }
+                Change::Lost => {}
+            }
+            publish(is_listed.then_some(&known));
+        })
+        .await;
+    };
+    loop {
+        tokio::select! {
+            () = until_served(cluster, resource, false) => {}
+            () = follow() => {}
+        }
+        publish(Some(&BTreeMap::new()));
+        until_served(cluster, resource, true).await;
+        publish(None);
     }
 }
 
@@ -228,7 +277,7 @@ async fn watch_classes(cluster: &Cluster, view: &View, mut pending: Pending) {
     loop {
         match cluster.ingress_classes().await {
             Ok(classes) => {
-                view.put_classes(classes);
+                view.amend_classes(|known| known.ingress.clone_from(&classes));
                 pending.done();
             }
             Err(error) => warn!(error = text::causes(&*error), "keeping the last known IngressClasses"),

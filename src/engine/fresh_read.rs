@@ -11,8 +11,7 @@ use super::{
 use crate::{
     cluster::{self, Cluster, View},
     domain::{
-        Answer, Finding, ObjectRef, Record, ResourceId, Scope, Subject, Unknown, address,
-        kinds::ingress::IngressClasses,
+        Answer, Finding, ObjectRef, Record, ResourceId, Scope, Subject, Unknown, address, kinds::Classes,
     },
     provider::{Found, Provider, Query},
     rules::{
@@ -32,7 +31,7 @@ pub struct FreshRead<'a> {
     /// Only the object, and those that could share its resources.
     view: View,
     subject: Option<Arc<Subject>>,
-    classes: Arc<IngressClasses>,
+    classes: Arc<Classes>,
     /// The record, with what the object wants now and what this read saw.
     pub record: Record,
     pub answer: Answer,

@@ -12,7 +12,7 @@ use futures::future::try_join_all;
 use super::executor::{Batch, Deletion, JudgedCluster};
 use crate::{
     cluster::{Cluster, View},
-    domain::{Kind, ObjectRef, Reach, Subject, Unknown, kinds::ingress::IngressClasses, parse},
+    domain::{Kind, ObjectRef, Reach, Subject, Unknown, kinds::Classes, parse},
     provider::Provider,
     rules::recheck::{self, Objection, OwnerState},
 };
@@ -23,7 +23,7 @@ type KindInNamespace<'a> = (Kind, Option<&'a str>);
 pub struct Recheck<'a> {
     batch: &'a Batch<'a>,
     judged: &'a View,
-    classes: Arc<IngressClasses>,
+    classes: Arc<Classes>,
     listed: BTreeMap<KindInNamespace<'a>, Vec<Subject>>,
     owners: BTreeMap<&'a ObjectRef, UnderOwnersName>,
 }
@@ -45,7 +45,7 @@ impl<'a> Recheck<'a> {
         let owners = BTreeSet::from_iter(request.iter().flat_map(|deletion| deletion.owners));
         let mut kinds = listings.iter().map(|(kind, _)| *kind).chain(owners.iter().map(|owner| owner.kind));
         let classes = if kinds.any(|kind| kind.info().has_classes) {
-            Arc::new(api.ingress_classes().await?)
+            Arc::new(api.classes().await?)
         } else {
             judged.classes()
         };
@@ -89,9 +89,9 @@ impl<'a> Recheck<'a> {
         self.owners.iter().filter(|(_, now)| now.owner.is_opted_out).map(|(object, _)| *object)
     }
 
-    /// An edit of an IngressClass changes what its Ingresses ask for, and leaves no mark on them.
+    /// An edit of a class changes what its objects ask for, and leaves no mark on them.
     fn asks_anew(&self, subject: &Subject) -> bool {
-        let claim = |classes: &IngressClasses| self.batch.provider.claim(subject, classes);
+        let claim = |classes: &Classes| self.batch.provider.claim(subject, classes);
         let is_same_class = claim(&self.classes) == claim(&self.judged.classes());
         let judged = self.judged.subject(&subject.reference).filter(|_| is_same_class);
         recheck::is_new_request(judged.as_deref(), subject)

@@ -9,6 +9,7 @@ pub mod metrics;
 mod preflight;
 pub mod reconcile;
 pub mod release;
+mod rollout;
 pub mod serve;
 pub mod server;
 pub mod settings;

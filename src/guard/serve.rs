@@ -74,7 +74,12 @@ impl Guard {
         let (releases, release_recorder) = releases::channel(cluster);
         let refusals = Arc::new(Refusals::new(self.refusals, &cluster.install_namespace));
         let upkeep = futures::future::join5(
-            cluster::watch(cluster, view, &readiness),
+            futures::future::join(
+                cluster::watch(cluster, view, &readiness),
+                cluster::watch_gateway_classes(cluster, view, async || {
+                    super::rollout::wait_for_older_replicas(cluster, view).await;
+                }),
+            ),
             preflights.keep_current(&readiness),
             certs::keep_current(cluster, metrics, &certificates, &served, readiness.wait_for("certificate")),
             release_recorder,

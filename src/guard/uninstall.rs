@@ -31,7 +31,9 @@ use super::{
 };
 use crate::{
     cluster::{
-        Cluster, has_status, lease,
+        Cluster,
+        denials::is_optional_right_missing,
+        has_status, lease,
         namespaces::with_namespace,
         unless_missing, unless_out_of_reach,
         writes::{Edit, post_params, retry_on_conflict},
@@ -164,6 +166,7 @@ async fn free_objects(cluster: &Cluster, say: fn(String)) -> Vec<Error> {
                         subjects.into_iter().filter(Subject::carries_our_marks).map(|it| it.reference),
                     );
                 }
+                Err(error) if is_optional_right_missing(kind, &error) => say(text::causes(&*error)),
                 Err(error) => failures.push(error),
             }
         }

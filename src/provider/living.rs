@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{ClusterQuery, Environment, Query, snapshot::Snapshots};
-use crate::domain::{Finding, Kind, Makes, Scope, Subject, Unknown};
+use crate::domain::{Finding, Kind, Scope, Subject, Unknown};
 
 pub struct LivingObjects {
     environment: Environment,
@@ -69,7 +69,8 @@ impl LivingObjects {
 
     async fn list(&self) -> Result<Vec<Arc<Subject>>, Unknown> {
         let mut all = Vec::new();
-        for kind in Kind::all_that_make(Makes::LoadBalancer) {
+        // No provider that claims Gateways lets one ask for another object's resource.
+        for kind in [Kind::Service, Kind::Ingress] {
             let subjects = self.environment.subjects(kind, Subject::asks_for_load_balancer).await?;
             all.extend(subjects.into_iter().map(Arc::new));
         }

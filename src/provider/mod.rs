@@ -38,9 +38,7 @@ use serde_json::Value;
 pub use states::{Claim, ProviderState, Providers};
 pub use terms::{ClaimRule, Term};
 
-use crate::domain::{
-    Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::ingress::IngressClasses,
-};
+use crate::domain::{Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::Classes};
 
 #[async_trait]
 pub trait Provider: Send + Sync {
@@ -60,11 +58,11 @@ pub trait Provider: Send + Sync {
     }
 
     /// The load balancer that the object's spec and annotations ask of a controller on this cloud.
-    fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Identity>;
+    fn claim(&self, subject: &Subject, classes: &Classes) -> Option<Identity>;
 
     /// Rules by which the API server can tell by itself that [`Self::claim`] takes an object. They may leave objects
     /// out, and must never take one too many.
-    fn claim_rules(&self, _kind: Kind, _classes: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, _kind: Kind, _classes: &Classes) -> Vec<ClaimRule> {
         Vec::new()
     }
 
@@ -79,14 +77,14 @@ pub trait Provider: Send + Sync {
     }
 
     /// The addresses that a living object publishes, and that a listing should show.
-    fn cloud_addresses(&self, subject: &Subject, classes: &IngressClasses) -> Vec<String> {
+    fn cloud_addresses(&self, subject: &Subject, classes: &Classes) -> Vec<String> {
         let is_claimed = !subject.is_terminating() && self.claim(subject, classes).is_some();
         subject.addresses.iter().filter(|it| is_claimed && self.should_list(subject, it)).cloned().collect()
     }
 
     /// Whether a living object's addresses are those of its own load balancer. An nginx Ingress only repeats a
     /// Service's, and keeps doing so after that is gone.
-    fn is_publisher(&self, subject: &Subject, classes: &IngressClasses) -> bool {
+    fn is_publisher(&self, subject: &Subject, classes: &Classes) -> bool {
         let is_served = || {
             !self.cloud_addresses(subject, classes).is_empty()
                 || subject.foreign_finalizers().any(|finalizer| self.is_controller_finalizer(finalizer))
@@ -103,7 +101,7 @@ pub trait Provider: Send + Sync {
     fn has_reliable_finalizer(&self, identity: &Identity) -> bool;
 
     /// A sentence for the user if the controller is known to leak on this edit.
-    fn leak_warning(&self, _old: &Subject, _new: &Subject) -> Option<&'static str> {
+    fn leak_warning(&self, _old: &Subject, _new: &Subject, _classes: &Classes) -> Option<&'static str> {
         None
     }
 
@@ -144,8 +142,7 @@ pub trait Provider: Send + Sync {
 
     /// Whether a new or changed living object within the finding's reach could make [`Self::find`] spare the
     /// resource. The core already checks for an object with the owner's name.
-    fn could_want(&self, other: &Subject, classes: &IngressClasses, finding: &Finding, scope: &Scope)
-    -> bool;
+    fn could_want(&self, other: &Subject, classes: &Classes, finding: &Finding, scope: &Scope) -> bool;
 
     /// Findings with the same key are parts of one resource, and are removed from it in one request.
     fn shared_write(&self, _finding: &Finding) -> Option<String> {

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use crate::{
     cluster::teardown_policy::BalancerAnnotation,
-    domain::{Kind, ObjectRef, Pace, Record, Subject, kinds::ingress::ParametersKind},
+    domain::{
+        Kind, ObjectRef, Pace, Record, Subject,
+        kinds::{Classes, ingress::ParametersKind},
+    },
 };
 
 pub struct Profile {
@@ -48,6 +51,7 @@ pub struct GuardedObject<'a> {
     pub subject: Option<&'a Subject>,
     /// Unset until the loop has written it.
     pub record: Option<&'a Record>,
+    pub classes: &'a Classes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +89,12 @@ impl GuardedObject<'_> {
 }
 
 impl Dependency {
+    /// A CustomResourceDefinition.
+    pub fn definition(name: &str) -> Self {
+        let resource = "customresourcedefinitions".into();
+        Self { group: "apiextensions.k8s.io", resource, namespace: None, name: name.into() }
+    }
+
     /// `path` is `namespace/name`.
     pub fn secret(path: &str) -> Option<Self> {
         let (namespace, name) = path.split_once('/')?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::View,
-    domain::{Finding, ObjectRef, Record, Scope, Subject, address, kinds::ingress::IngressClasses},
+    domain::{Finding, ObjectRef, Record, Scope, Subject, address, kinds::Classes},
 };
 
 /// A question about one object.
@@ -17,7 +17,7 @@ pub struct Query<'a> {
     pub record: &'a Record,
     pub scope: &'a Scope,
     pub neighbours: &'a dyn Neighbours,
-    pub classes: &'a IngressClasses,
+    pub classes: &'a Classes,
     /// The read must start no earlier than this.
     pub not_before: Timestamp,
     /// If set, also find out who else uses each leftover and what protects it, by reads no older than this.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Cloud, Detection, Environment, Provider, ProviderFlags, living::LivingObjects, registry, unhandled,
 };
-use crate::domain::{Clock, Home, Identity, Kind, Scope, Subject, Unknown, kinds::ingress::IngressClasses};
+use crate::domain::{Clock, Home, Identity, Kind, Scope, Subject, Unknown, kinds::Classes};
 
 /// The outcome of a provider's preflights. A provider that is not in use has none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -134,7 +134,7 @@ impl Providers {
         }
     }
 
-    pub fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Claim<'_>> {
+    pub fn claim(&self, subject: &Subject, classes: &Classes) -> Option<Claim<'_>> {
         self.slots.iter().find_map(|slot| {
             let state = slot.state.load();
             let state = Option::as_ref(&state)?;

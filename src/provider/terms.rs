@@ -1,6 +1,9 @@
 //! What a provider claims, as data. The guard turns it into an admission policy.
 
-use crate::domain::kinds::ingress::{CLASS_ANNOTATION, IngressClass, IngressClasses};
+use crate::domain::kinds::{
+    Classes,
+    ingress::{CLASS_ANNOTATION, IngressClass},
+};
 
 /// An object is claimed if it meets every term.
 pub type ClaimRule = Vec<Term>;
@@ -9,7 +12,7 @@ pub type ClaimRule = Vec<Term>;
 pub enum Term {
     /// The type of a Service.
     IsLoadBalancer,
-    /// A Service's `loadBalancerClass` or an Ingress's `ingressClassName` is one of these. `None` is for no class.
+    /// The class in the object's spec is one of these. `None` is for no class.
     ClassIn(Vec<Option<String>>),
     /// The annotation has one of these values. `None` is for a missing one.
     AnnotationIn(&'static str, Vec<Option<String>>),
@@ -32,10 +35,11 @@ impl Term {
     }
 
     /// An Ingress names one of the chosen IngressClasses, or gets it as the default.
-    pub fn has_ingress_class(classes: &IngressClasses, is_chosen: impl Fn(&IngressClass) -> bool) -> Self {
+    pub fn has_ingress_class(classes: &Classes, is_chosen: impl Fn(&IngressClass) -> bool) -> Self {
         let named =
-            classes.0.iter().filter(|(_, class)| is_chosen(class)).map(|(name, _)| Some(name.clone()));
-        let default = classes.0.values().find(|class| class.is_default).filter(|class| is_chosen(class));
+            classes.ingress.iter().filter(|(_, class)| is_chosen(class)).map(|(name, _)| Some(name.clone()));
+        let default =
+            classes.ingress.values().find(|class| class.is_default).filter(|class| is_chosen(class));
         Self::ClassIn(named.chain(default.map(|_| None)).collect())
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::project_file;
 use crate::{
     domain::{Footprint, Kind, names},
-    guard::admission::refusal::dependants::{NEVER_BY_LABEL, SECRETS_ROLE},
+    guard::admission::refusal::dependants::{CONTROLLER_PARTS, NEVER_BY_LABEL, SECRETS_ROLE},
     provider::{self, PROFILES},
 };
 
@@ -122,6 +122,11 @@ fn a_service_with_a_providers_annotation_reaches_the_webhook() {
 fn the_refusals_see_exactly_what_the_code_protects() {
     let workloads = PROFILES.iter().flat_map(|profile| profile.workloads).map(|workload| workload.name);
     assert_eq!(listed_in_condition("is-a-known-controller"), set(workloads));
+    let refusals = installed("ValidatingWebhookConfiguration");
+    let of_controllers =
+        items(&refusals["webhooks"]).find(|it| it["name"] == "controllers.cloudhold.dev").unwrap();
+    let parts = CONTROLLER_PARTS.map(|(group, resource)| format!("{group}/{resource}"));
+    assert_eq!(covered(items(&of_controllers["rules"])), set(parts));
     let never = NEVER_BY_LABEL.map(|(group, resource)| format!("{group}/{resource}"));
     assert_eq!(listed_in_condition("does-not-come-and-go"), set(never));
     let roles = PROFILES.iter().flat_map(|profile| profile.cluster_roles).map(|role| role.name);

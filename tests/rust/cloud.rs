@@ -12,7 +12,7 @@ use crate::{
     domain::{
         Check, Finding, Identity, Node, ObjectRef, Proof, Reach, ResourceId, Scope, Sign, SignsOfLife, Spec,
         Subject, Unknown,
-        kinds::{ingress::IngressClasses, service::CONTROLLER_FINALIZER},
+        kinds::{Classes, service::CONTROLLER_FINALIZER},
     },
     provider::{Cloud, ClusterListing, ClusterQuery, DeleteRequest, Found, Profile, Provider, Query},
 };
@@ -96,11 +96,11 @@ impl Provider for TestProvider {
         Some(self)
     }
 
-    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, _: &Classes) -> Option<Identity> {
         let is_claimed = match &subject.spec {
             Spec::Service(spec) => spec.is_load_balancer(),
             Spec::Ingress(spec) => spec.class.as_deref() == Some(NAME),
-            Spec::Instance(_) => false,
+            Spec::Gateway(_) | Spec::Instance(_) => false,
         };
         is_claimed.then(|| Identity::new(NAME))
     }
@@ -136,7 +136,7 @@ impl Provider for TestProvider {
         Ok(Found { started_at, findings, listed_addresses: Vec::new() })
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, _: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, _: &Scope) -> bool {
         asks_for(other, finding)
     }
 

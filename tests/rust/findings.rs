@@ -1,9 +1,7 @@
 //! What the providers' tests do with findings.
 
 use crate::{
-    domain::{
-        Answer, Finding, ObjectRef, Reach, Record, Scope, Subject, kinds::ingress::IngressClasses, text,
-    },
+    domain::{Answer, Finding, ObjectRef, Reach, Record, Scope, Subject, kinds::Classes, text},
     provider::Provider,
     rules::{
         plan,
@@ -47,8 +45,7 @@ pub fn contested<'a>(
         Reach::Kind => theirs.kind == owner.kind,
         Reach::Cluster | Reach::EveryBalancer => true,
     };
-    let is_contested = |it: &&Finding| {
-        is_within(it.reach) && provider.could_want(other, &IngressClasses::default(), it, scope)
-    };
+    let is_contested =
+        |it: &&Finding| is_within(it.reach) && provider.could_want(other, &Classes::default(), it, scope);
     findings.iter().filter(is_contested).map(|finding| &*finding.resource.id).collect()
 }

@@ -48,6 +48,7 @@ spec:
                     - Ingress
                     - CatalogInstance
                     - SapInstance
+                    - Gateway
                     type: string
                   name:
                     type: string

@@ -28,6 +28,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses, ingressclasses]
     verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list, watch]
   # Finalizers are written through the status subresource, which cannot change a spec.
   - apiGroups: [""]
     resources: [services/status]
@@ -43,7 +46,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # To know which namespaces host a controller.
+  # To know which namespaces host a controller, and when an upgrade of cloudhold has finished.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -56,6 +59,9 @@ rules:
     resources: [ingressclassparams]
     verbs: [get]
   # A custom resource's status subresource cannot change finalizers.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, watch, patch]
   - apiGroups: [servicecatalog.k8s.io, services.cloud.sap.com]
     resources: [serviceinstances]
     verbs: [get, list, watch, patch]

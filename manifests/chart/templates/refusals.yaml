@@ -49,6 +49,16 @@ webhooks:
         resources: [deployments, daemonsets]
         operations: [DELETE]
         scope: "*"
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [serviceaccounts, services, secrets]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+        operations: [DELETE]
+        scope: "*"
     matchConditions:
       - name: is-a-known-controller
         expression: >-
@@ -56,6 +66,19 @@ webhooks:
             'ingress-appgw-deployment', 'cce-ingress-controller', 'catalog-controller-manager',
             'sap-btp-operator-controller-manager'].exists(known, oldObject.metadata.name.endsWith(known) ||
             oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('').endsWith(known))
+  - name: definitions.cloudhold.dev
+    {{- include "cloudhold.refusal" . | nindent 4 }}
+    rules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+        scope: "*"
+    matchConditions:
+      - name: is-read-by-a-controller
+        expression: >-
+          ['elbv2.k8s.aws', 'eks.amazonaws.com', 'gateway.k8s.aws', 'gateway.networking.k8s.io']
+            .exists(group, oldObject.metadata.name.endsWith('.' + group))
   - name: namespaces.cloudhold.dev
     {{- include "cloudhold.refusal" . | nindent 4 }}
     rules:
@@ -70,6 +93,11 @@ webhooks:
       - apiGroups: [networking.k8s.io]
         apiVersions: [v1]
         resources: [ingressclasses]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [gateway.networking.k8s.io, gateway.k8s.aws, elbv2.k8s.aws, eks.amazonaws.com]
+        apiVersions: ["*"]
+        resources: [gatewayclasses, loadbalancerconfigurations, ingressclassparams]
         operations: [DELETE]
         scope: "*"
       - apiGroups: [servicecatalog.k8s.io]

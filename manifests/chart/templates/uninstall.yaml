@@ -25,6 +25,9 @@ rules:
     resources: [services/status, ingresses/status]
     verbs: [patch]
   # A custom resource's status subresource cannot change finalizers.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, patch]
   - apiGroups: [servicecatalog.k8s.io, services.cloud.sap.com]
     resources: [serviceinstances]
     verbs: [get, list, patch]

@@ -47,6 +47,15 @@ webhooks:
         resources: [ingresses, ingresses/status]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+  - name: gateways.cloudhold.dev
+    {{- include "cloudhold.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: [v1]
+        resources: [gateways]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
   # The one write that fails closed. If ingress-gce dropped its finalizer while ours keeps the Ingress, and
   # cloudhold did not withdraw it in that write, ingress-gce would build the load balancer again and leak it.
   - name: ingress-gce.cloudhold.dev

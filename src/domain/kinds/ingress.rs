@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::networking::v1 as networking;
 use serde_json::Value;
@@ -13,6 +13,7 @@ pub const INFO: KindInfo = KindInfo {
     short: "ing",
     makes: Makes::LoadBalancer,
     is_optional: false,
+    may_be_denied: false,
     is_custom_resource: false,
     is_cluster_scoped: false,
     has_conditions: false,
@@ -59,25 +60,19 @@ fn read_spec(spec: &str) -> serde_json::Result<Spec> {
 pub struct IngressClass {
     pub controller: String,
     pub is_default: bool,
-    /// The `spec` of the object that the class names as its parameters.
-    pub parameters: Option<Value>,
+    pub parameters: Option<ParametersObject>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct IngressClasses(pub BTreeMap<String, IngressClass>);
-
-impl IngressClasses {
-    /// The class that an Ingress names, or else the cluster's default.
-    pub fn of(&self, spec: &IngressSpec) -> Option<&IngressClass> {
-        match &spec.class {
-            Some(name) => self.0.get(name),
-            None => self.0.values().find(|class| class.is_default),
-        }
-    }
+/// The object that a class names as its parameters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParametersObject {
+    pub kind: ParametersKind,
+    pub name: String,
+    pub spec: Value,
 }
 
 /// A cluster-scoped custom resource that an IngressClass can name as its parameters.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ParametersKind {
     pub group: &'static str,
     pub version: &'static str,

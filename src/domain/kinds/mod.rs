@@ -1,6 +1,8 @@
 //! The kinds of object that can be guarded, each read into one small [`Subject`].
 
 mod annotations;
+mod classes;
+pub mod gateway;
 pub mod ingress;
 pub mod instance;
 mod key_filter;
@@ -11,6 +13,7 @@ mod subject;
 use std::fmt;
 
 pub use annotations::Annotations;
+pub use classes::Classes;
 use kube::api::ApiResource;
 pub use object_ref::ObjectRef;
 use schemars::JsonSchema;
@@ -43,6 +46,7 @@ kinds! {
     Ingress => ingress::INFO,
     CatalogInstance => instance::CATALOG,
     SapInstance => instance::SAP,
+    Gateway => gateway::INFO,
 }
 
 /// All that cloudhold knows of a kind. Other code asks this, or matches on every [`Kind`].
@@ -56,12 +60,14 @@ pub struct KindInfo {
     pub makes: Makes,
     /// Its API may be missing, or come and go while cloudhold runs.
     pub is_optional: bool,
+    /// Earlier releases needed no right to list it, so a denial fails only what is about an object of this kind.
+    pub may_be_denied: bool,
     /// Its status subresource cannot change finalizers or annotations.
     pub is_custom_resource: bool,
     pub is_cluster_scoped: bool,
     /// Whether the kind's status has conditions, where a hold can be explained.
     pub has_conditions: bool,
-    /// Whether an IngressClass decides what an object of the kind asks for.
+    /// Whether a class object decides what an object of the kind asks for.
     pub has_classes: bool,
     /// Whether objects with different names can want the same cloud resource.
     pub shares_resources: bool,
@@ -84,6 +90,7 @@ pub enum Makes {
 pub enum Spec {
     Service(service::ServiceSpec),
     Ingress(ingress::IngressSpec),
+    Gateway(gateway::GatewaySpec),
     Instance(Box<instance::Instance>),
 }
 

@@ -14,6 +14,7 @@ use serde_json::{
 use super::{
     ObjectRef,
     annotations::{self, Annotations},
+    gateway::{self, GatewaySpec},
     ingress::IngressSpec,
     instance::{self, Instance},
     key_filter::{Filtered, KeyFilter},
@@ -104,14 +105,18 @@ impl Subject {
         spec.get().hash(&mut hasher);
         let mut spec = (kind.info().read_spec)(spec.get())?;
         let labels = metadata.labels.unwrap_or_default();
-        let mut instance_id = None;
-        if let Spec::Instance(instance) = &mut spec {
-            instance.complete(status.rest, &labels);
-            instance_id = instance.address();
-        }
         let published = status.load_balancer.ingress.into_iter();
-        let mut addresses =
-            Vec::from_iter(published.flat_map(|it| it.hostname.into_iter().chain(it.ip)).chain(instance_id));
+        let mut addresses = Vec::from_iter(published.flat_map(|it| it.hostname.into_iter().chain(it.ip)));
+        match &mut spec {
+            Spec::Instance(instance) => {
+                instance.complete(status.rest, &labels);
+                addresses.extend(instance.address());
+            }
+            Spec::Gateway(_) => {
+                addresses.extend(status.rest.get("addresses").into_iter().flat_map(gateway::addresses))
+            }
+            Spec::Service(_) | Spec::Ingress(_) => {}
+        }
         addresses.shrink_to_fit();
         Ok(Self {
             reference: ObjectRef {
@@ -160,6 +165,10 @@ impl Subject {
         if let Spec::Ingress(spec) = &self.spec { Some(spec) } else { None }
     }
 
+    pub fn gateway(&self) -> Option<&GatewaySpec> {
+        if let Spec::Gateway(spec) = &self.spec { Some(spec) } else { None }
+    }
+
     pub fn instance(&self) -> Option<&Instance> {
         if let Spec::Instance(instance) = &self.spec { Some(instance) } else { None }
     }
@@ -200,7 +209,7 @@ impl Subject {
         !self.is_terminating()
             && match &self.spec {
                 Spec::Service(spec) => spec.is_load_balancer(),
-                Spec::Ingress(_) => true,
+                Spec::Ingress(_) | Spec::Gateway(_) => true,
                 Spec::Instance(_) => false,
             }
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 
 use super::{
-    Audit,
+    Audit, Source,
     objects::{self, RelevantObjects},
 };
 use crate::{
     domain::{
-        Finding, Home, ObjectRef, Proof, Record, Standing, Subject, TimeMath, Unknown,
+        Finding, Home, Kind, ObjectRef, Proof, Record, Standing, Subject, TimeMath, Unknown,
         address::Unseen,
-        kinds::ingress::IngressClasses,
+        kinds::Classes,
         names,
         receipt::{KnownCluster, KnownObject},
     },
@@ -33,7 +33,7 @@ pub struct CloudSearch<'a> {
     query: ClusterQuery<'a>,
     relevant: RelevantObjects,
     publishers: Vec<Arc<Subject>>,
-    classes: Arc<IngressClasses>,
+    classes: Arc<Classes>,
 }
 
 impl<'a> CloudSearch<'a> {
@@ -62,6 +62,10 @@ impl<'a> CloudSearch<'a> {
         known: &mut KnownCluster,
     ) -> Result<Vec<Entry>, Unknown> {
         let name = self.cloud.name();
+        // A guard with an earlier release's rights still audits the other kinds.
+        if let Source::Watched(..) = self.audit.source {
+            listing.objects.retain(|inferred| !self.is_denied(inferred.object.kind));
+        }
         let unproven = objects::enter_inferred(listing.objects, self.audit.source.view(), self.cloud, known);
         let (mut merged, mut searches) = (MergedFindings::default(), Vec::new());
         for objects in known.objects.chunks_mut(CONCURRENT_SEARCHES) {
@@ -102,6 +106,10 @@ impl<'a> CloudSearch<'a> {
         Ok(merged.judge(name))
     }
 
+    fn is_denied(&self, kind: Kind) -> bool {
+        kind.info().may_be_denied && self.audit.source.view().is_some_and(|view| !view.is_listed(kind))
+    }
+
     /// Its load balancer is still to be made, so the cloud cannot show which shared resources it will use.
     fn is_being_provisioned(&self, subject: &Subject) -> bool {
         !subject.is_terminating()
@@ -130,6 +138,13 @@ impl<'a> CloudSearch<'a> {
 
     async fn find_for(&self, known: &mut KnownObject) -> Result<Search, Unknown> {
         let Audit { engine, source, is_emptied, omits_wanted } = self.audit;
+        if self.is_denied(known.object.kind) {
+            let kinds = known.object.kind.info().plural;
+            return Err(Unknown::new(format!(
+                "cannot list {kinds}, to tell whether {} exists",
+                known.object
+            )));
+        }
         if let Some(footprint) =
             source.view().filter(|_| omits_wanted).and_then(|it| it.footprint(&known.object.uid))
         {

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use crate::{
     cluster::{View, denials::Target},
-    domain::{Identity, Release, Subject, Withdrawal, kinds::service::CONTROLLER_FINALIZER, names},
+    domain::{
+        Identity, Release, Subject, Withdrawal,
+        kinds::{Classes, service::CONTROLLER_FINALIZER},
+        names,
+    },
     guard::write_checks,
     provider::{self, Claim, Provider, Providers},
 };
@@ -59,6 +63,7 @@ pub fn decide(write: &Write, guard_state: &GuardState) -> Mutation {
                 claim: claim.as_ref(),
                 old_claim: old_claim.as_ref(),
                 providers: guard_state.providers,
+                classes: &classes,
                 may_guard,
                 may_add,
                 is_denied: !may_add && guard_state.view.denials.denies(&old.reference, Target::WholeObject),
@@ -94,6 +99,7 @@ struct Update<'a> {
     claim: Option<&'a Claim<'a>>,
     old_claim: Option<&'a Claim<'a>>,
     providers: &'a Providers,
+    classes: &'a Classes,
     may_guard: bool,
     /// Where this is false, only the loop adds the finalizer. That proves that it can also take it off.
     may_add: bool,
@@ -133,7 +139,9 @@ impl Update<'_> {
             ));
         }
         warnings.extend(
-            self.old_claim.and_then(|claim| claim.provider.leak_warning(old, new)).map(str::to_owned),
+            self.old_claim
+                .and_then(|claim| claim.provider.leak_warning(old, new, self.classes))
+                .map(str::to_owned),
         );
 
         let by_rule = || Release::new(names::APP, "the cloud denies all other writes in this namespace");

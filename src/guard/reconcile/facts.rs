@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Reconciler;
 use crate::{
     cluster::{View, denials::Target},
-    domain::{Footprint, Home, Notice, ObjectRef, Pace, Record, Subject, kinds::ingress::IngressClasses},
+    domain::{Footprint, Home, Notice, ObjectRef, Pace, Record, Subject, kinds::Classes},
     provider::Providers,
     rules::{
         plan::{Facts, Object, Policy},
@@ -58,7 +58,7 @@ pub fn gather<'a>(reconciler: &Reconciler, reference: &'a ObjectRef, versions: &
 /// The object as the plan sees it, and where its resources would be made today.
 pub fn object(
     providers: &Providers,
-    classes: &IngressClasses,
+    classes: &Classes,
     tracked: &Tracked,
     opted_out: bool,
     record: Option<&Record>,

@@ -6,7 +6,8 @@ use crate::{
     domain::{
         Identity, Kind, Spec, Subject,
         kinds::{
-            ingress::{self, IngressClass, IngressClasses, IngressSpec},
+            Classes,
+            ingress::{self, IngressClass, IngressSpec},
             service::{self, ServiceSpec},
         },
     },
@@ -29,6 +30,9 @@ const SERVICE_SCHEME: &str = "service.beta.kubernetes.io/aws-load-balancer-schem
 const INGRESS_SCHEME: &str = "alb.ingress.kubernetes.io/scheme";
 const GROUP: &str = "alb.ingress.kubernetes.io/group.name";
 
+/// The detail of a Gateway's identity that says which of the controller's two parts serves it: `alb` or `nlb`.
+pub const GATEWAY_TYPE: &str = "gateway";
+
 const GROUP_FINALIZERS: [(&str, &str); 2] =
     [("group.ingress.k8s.aws/", LOAD_BALANCER_CONTROLLER), ("group.ingress.eks.amazonaws.com/", AUTO_MODE)];
 const STACK_FINALIZERS: [(&str, &str); 4] = [
@@ -38,15 +42,26 @@ const STACK_FINALIZERS: [(&str, &str); 4] = [
     ("ingress.eks.amazonaws.com/resources", AUTO_MODE),
 ];
 
-pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+pub fn claim(flags: &Flags, subject: &Subject, classes: &Classes) -> Option<Identity> {
     match &subject.spec {
         Spec::Service(spec) => claim_service(flags, subject, spec),
         Spec::Ingress(spec) => claim_ingress(flags, subject, spec, classes),
+        Spec::Gateway(spec) => of_gateway(&classes.of_gateway(spec)?.controller),
         Spec::Instance(_) => None,
     }
 }
 
-pub fn rules(flags: &Flags, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRule> {
+/// `name` is a GatewayClass's controller, or a Gateway's finalizer, which has the same text. The VPC Lattice
+/// controller's finalizer starts alike.
+pub fn gateway_type(name: &str) -> Option<&str> {
+    name.strip_prefix("gateway.k8s.aws/").filter(|rest| matches!(*rest, "alb" | "nlb"))
+}
+
+fn of_gateway(name: &str) -> Option<Identity> {
+    Some(Identity::new(LOAD_BALANCER_CONTROLLER).with(GATEWAY_TYPE, Some(gateway_type(name)?)))
+}
+
+pub fn rules(flags: &Flags, kind: Kind, classes: &Classes) -> Vec<ClaimRule> {
     let of_type = |values: &[Option<&str>]| Term::annotation_in(TYPE, values);
     let no_class = || Term::class_in(&[None]);
     match kind {
@@ -64,7 +79,7 @@ pub fn rules(flags: &Flags, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRu
             let annotated = Some(ingress_class(flags)).filter(|class| !class.is_empty()).unwrap_or("alb");
             let has_valid_group = || Term::AnnotationFits(GROUP, "^[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?$");
             let is_served = |class: &IngressClass| {
-                let group = class.parameters.as_ref().and_then(|it| it.pointer("/group/name")?.as_str());
+                let group = class.parameters.as_ref().and_then(|it| it.spec.pointer("/group/name")?.as_str());
                 [ALB_CONTROLLER, AUTO_MODE_CONTROLLER].contains(&&*class.controller)
                     && group.is_none_or(is_group_name)
             };
@@ -77,7 +92,12 @@ pub fn rules(flags: &Flags, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRu
                 ],
             ]
         }
-        _ => Vec::new(),
+        Kind::Gateway => {
+            let served =
+                classes.gateway.iter().flatten().filter(|(_, it)| gateway_type(&it.controller).is_some());
+            vec![vec![Term::ClassIn(served.map(|(name, _)| Some(name.clone())).collect())]]
+        }
+        Kind::CatalogInstance | Kind::SapInstance => Vec::new(),
     }
 }
 
@@ -120,23 +140,24 @@ fn claim_ingress(
     flags: &Flags,
     subject: &Subject,
     spec: &IngressSpec,
-    classes: &IngressClasses,
+    classes: &Classes,
 ) -> Option<Identity> {
     let configured = ingress_class(flags);
-    let (controller, parameters) = match (subject.annotation(ingress::CLASS_ANNOTATION), classes.of(spec)) {
-        (Some(class), _) if class == configured || configured.is_empty() && class == "alb" => {
-            (LOAD_BALANCER_CONTROLLER, None)
-        }
-        (None, Some(class)) if class.controller == ALB_CONTROLLER => {
-            (LOAD_BALANCER_CONTROLLER, class.parameters.as_ref())
-        }
-        (None, Some(class)) if class.controller == AUTO_MODE_CONTROLLER => {
-            (AUTO_MODE, class.parameters.as_ref())
-        }
-        (None, None) if configured.is_empty() && spec.class.is_none() => (LOAD_BALANCER_CONTROLLER, None),
-        _ => return None,
-    };
-    let parameter = |pointer| parameters?.pointer(pointer)?.as_str();
+    let (controller, parameters) =
+        match (subject.annotation(ingress::CLASS_ANNOTATION), classes.of_ingress(spec)) {
+            (Some(class), _) if class == configured || configured.is_empty() && class == "alb" => {
+                (LOAD_BALANCER_CONTROLLER, None)
+            }
+            (None, Some(class)) if class.controller == ALB_CONTROLLER => {
+                (LOAD_BALANCER_CONTROLLER, class.parameters.as_ref())
+            }
+            (None, Some(class)) if class.controller == AUTO_MODE_CONTROLLER => {
+                (AUTO_MODE, class.parameters.as_ref())
+            }
+            (None, None) if configured.is_empty() && spec.class.is_none() => (LOAD_BALANCER_CONTROLLER, None),
+            _ => return None,
+        };
+    let parameter = |pointer| parameters?.spec.pointer(pointer)?.as_str();
     let group = parameter("/group/name").or(subject.annotation(GROUP).filter(|_| controller != AUTO_MODE));
     if group.is_some_and(|group| !is_group_name(group)) {
         return None;
@@ -162,7 +183,7 @@ pub fn traces(subject: &Subject) -> Vec<Identity> {
 
 fn stack_of(finalizer: &str) -> Option<Identity> {
     let own = STACK_FINALIZERS.iter().find(|(name, _)| *name == finalizer);
-    own.map(|(_, controller)| Identity::new(controller)).or_else(|| {
+    own.map(|(_, controller)| Identity::new(controller)).or_else(|| of_gateway(finalizer)).or_else(|| {
         GROUP_FINALIZERS.iter().find_map(|(prefix, controller)| {
             Some(Identity::new(controller).with("group", Some(finalizer.strip_prefix(prefix)?)))
         })
@@ -173,7 +194,14 @@ pub fn is_controller_finalizer(finalizer: &str) -> bool {
     finalizer == service::CONTROLLER_FINALIZER || stack_of(finalizer).is_some()
 }
 
-pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
+pub fn leak_warning(old: &Subject, new: &Subject, classes: &Classes) -> Option<&'static str> {
+    if let Some((old, new)) = old.gateway().zip(new.gateway()) {
+        let controller = |spec| classes.of_gateway(spec).map(|class| &class.controller);
+        return (controller(old) != controller(new)).then_some(
+            "the new class has another controller, so the Load Balancer Controller will leave the old load balancer \
+             behind; to avoid that, delete the Gateway and create it again",
+        );
+    }
     let was_classless = old.service().is_some_and(|spec| spec.is_load_balancer() && spec.class.is_none());
     let old_kind = cloud_controller_kind(old).filter(|_| was_classless)?;
     (cloud_controller_kind(new) != Some(old_kind)).then_some(

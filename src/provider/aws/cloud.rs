@@ -44,20 +44,8 @@ impl Cloud for Aws {
                 Inspection { session: &self.session, scope: query.scope, inventory, addresses: &[], since };
             self.inspector.inspect(&inspection, &mut cluster_wide).await?;
         }
-        let has_gateways =
-            tagged(inventory).any(|(_, tags)| stack(tags).is_some_and(|(of, _)| of == "gateway"));
-        let gateways = match &self.environment.cluster {
-            // The guard has no right to list Gateways.
-            _ if self.environment.is_guard => None,
-            Some(cluster) if has_gateways => {
-                let listed = cluster.gateways().await.map_err(Unknown::unreadable_cluster)?;
-                Some(Vec::from_iter(listed.iter().map(|gateway| gateway.path())))
-            }
-            _ => Some(Vec::new()),
-        };
         let of_each_name = place.clusters().flat_map(|cluster| {
-            [ownerless(inventory, cluster, gateways.as_deref()), nlb_security_groups(inventory, cluster)]
-                .concat()
+            [ownerless(inventory, cluster), nlb_security_groups(inventory, cluster)].concat()
         });
         Ok(ClusterListing { objects, ownerless: of_each_name.collect(), cluster_wide })
     }
@@ -162,6 +150,7 @@ fn inferred_by_name(tags: &Tags, cluster: &str) -> Option<InferredObject> {
             identity: Some(Identity::new(claim::LOAD_BALANCER_CONTROLLER).with("group", Some(group))),
             ..named(Kind::Ingress, &format!("/{group}"))
         }),
+        Some(("gateway", path)) => Some(named(Kind::Gateway, path)),
         Some(("ingress", path)) => Some(named(Kind::Ingress, path)),
         _ => {
             Some(named(Kind::Service, tags.get(SERVICE_NAME_TAG).filter(|_| has_cluster_tag(tags, cluster))?))
@@ -169,17 +158,11 @@ fn inferred_by_name(tags: &Tags, cluster: &str) -> Option<InferredObject> {
     }
 }
 
-/// A Gateway's resources, and a target group that a former member left in a living group of Ingresses.
-fn ownerless(inventory: &Inventory, cluster: &str, gateways: Option<&[String]>) -> Vec<Finding> {
+/// A target group that a former member left in a living group of Ingresses.
+fn ownerless(inventory: &Inventory, cluster: &str) -> Vec<Finding> {
     let mut found = Vec::new();
     for (resource, tags) in tagged(inventory).filter(|(_, tags)| has_stack_cluster_tag(tags, cluster)) {
         let mut finding = match stack(tags) {
-            Some(("gateway", path)) => {
-                let proof = if gateways.is_some() { Proof::Name } else { Proof::None };
-                let mut finding = Finding::leftover(resource, proof, format!("tagged for Gateway {path}"));
-                finding.obstruct("cloudhold does not cover Gateways");
-                finding.wanted_if(gateways.into_iter().flatten().any(|living| living == path))
-            }
             Some(("ingress", group)) if resource.kind == TARGET_GROUP && !group.contains('/') => {
                 let listed =
                     inventory.target_groups.iter().find(|it| it.item.target_group_arn == resource.id);

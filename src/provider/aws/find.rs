@@ -208,17 +208,17 @@ fn security_group(
         |kind| Finding::leftover(resource.clone(), Proof::Uid, NAMED_AFTER_UID).wanted_if(owner.wants(kind));
     let is_classics =
         owner.uid_name.is_some() && group.group_name.strip_prefix("k8s-elb-") == owner.uid_name.as_deref();
-    let looks_like_nlbs = owner.uid_name.is_some()
+    let looks_hashed = owner.has_uid_hashed_names()
         && group.group_name.starts_with("k8s-")
         && group.group_name.starts_with(&owner.name_prefix());
-    let is_nlbs = looks_like_nlbs && owner.nlb_security_group_names().contains(&group.group_name);
+    let is_hashed = looks_hashed && owner.uid_hashed_security_group_names().contains(&group.group_name);
 
     let mut finding = match owner.by_stack_tags(&resource, tags, false) {
-        Some(finding) if is_nlbs => Finding { proof: Proof::Uid, ..finding },
+        Some(finding) if is_hashed => Finding { proof: Proof::Uid, ..finding },
         Some(finding) => finding,
         None if is_classics => named_after_uid("classic"),
-        None if is_nlbs && !names_an_owner(tags) => named_after_uid("nlb"),
-        None if looks_like_nlbs
+        None if is_hashed && owner.uid_name.is_some() && !names_an_owner(tags) => named_after_uid("nlb"),
+        None if looks_hashed
             && owner.has_cluster_tag(tags)
             && is_on_own_balancer(group, inventory, balancers) =>
         {

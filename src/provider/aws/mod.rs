@@ -5,6 +5,7 @@ mod backends;
 mod claim;
 mod cloud;
 mod delete;
+mod dependencies;
 mod details;
 mod find;
 mod inspect;
@@ -35,7 +36,7 @@ use super::{
 };
 use crate::domain::{
     Finding, Identity, Kind, Scope, Subject, Unknown,
-    kinds::ingress::{IngressClasses, ParametersKind},
+    kinds::{Classes, ingress::ParametersKind},
     parse,
 };
 
@@ -49,6 +50,8 @@ pub const PROFILE: Profile = Profile {
         },
         NeededObject { name: "cloud-controller-manager", controllers: &[claim::CLOUD_CONTROLLER] },
     ],
+    kinds: &[Kind::Service, Kind::Ingress, Kind::Gateway],
+    dependencies: dependencies::of,
     class_parameters: &CLASS_PARAMETERS,
     balancer_annotations: &[claim::TYPE_OF_ANY_SERVICE],
     ..Profile::of_cloud(NAME, "aws://", Duration::from_secs(60))
@@ -160,7 +163,7 @@ impl Provider for Aws {
         Some(self)
     }
 
-    fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, classes: &Classes) -> Option<Identity> {
         claim::claim(&self.flags, subject, classes)
     }
 
@@ -173,7 +176,7 @@ impl Provider for Aws {
         address.split('.').skip(1).any(|label| label.eq_ignore_ascii_case("elb"))
     }
 
-    fn claim_rules(&self, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, classes: &Classes) -> Vec<ClaimRule> {
         claim::rules(&self.flags, kind, classes)
     }
 
@@ -186,8 +189,15 @@ impl Provider for Aws {
         identity.controller != claim::AUTO_MODE
     }
 
-    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
-        claim::leak_warning(old, new)
+    fn leak_warning(&self, old: &Subject, new: &Subject, classes: &Classes) -> Option<&'static str> {
+        claim::leak_warning(old, new, classes)
+    }
+
+    fn explain_controller(&self, subject: &Subject) -> Option<&'static str> {
+        subject.gateway().map(|_| {
+            "check that the Load Balancer Controller is running. It never lets go of a Gateway whose class is gone \
+             or was changed, or whose configuration does not load; then repair it, and remove that finalizer yourself"
+        })
     }
 
     async fn preflight(&self, recorded: Option<&Scope>) -> Result<Scope, Unknown> {
@@ -196,6 +206,12 @@ impl Provider for Aws {
 
     async fn find(&self, query: &Query<'_>) -> Result<Found, Unknown> {
         let (place, kind) = (Place::of(query.scope)?, query.object.kind);
+        if query.subject.is_some_and(|it| it.gateway().is_some()) && query.classes.gateway.is_none() {
+            return Err(Unknown::new(format!(
+                "cannot list GatewayClasses, to tell what {} asks for",
+                query.object
+            )));
+        }
         let mut owner = owner::Owner::new(&self.flags, place, query).ok_or_else(|| unhandled(NAME, kind))?;
         let Snapshot { started_at, value: inventory } = self.inventory(query.of_cluster()).await?;
         let mut findings = find::findings(&inventory, &mut owner);
@@ -212,7 +228,7 @@ impl Provider for Aws {
         Ok(Found { started_at, findings, listed_addresses: query.listed_among(inventory.host_names()) })
     }
 
-    fn could_want(&self, other: &Subject, classes: &IngressClasses, finding: &Finding, _: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, classes: &Classes, finding: &Finding, _: &Scope) -> bool {
         let mut identities = self.claim(other, classes).into_iter().chain(claim::traces(other));
         identities.any(|identity| finding.aliases.iter().any(|group| identity.get("group") == Some(group)))
     }

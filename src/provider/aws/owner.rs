@@ -21,7 +21,7 @@ struct StackTags {
     domain: &'static str,
 }
 
-const STACK_TAGS: [StackTags; 2] = [
+static STACK_TAGS: [StackTags; 2] = [
     StackTags {
         controller: LOAD_BALANCER_CONTROLLER,
         cluster_keys: &["elbv2.k8s.aws/cluster", "ingress.k8s.aws/cluster"],
@@ -29,6 +29,27 @@ const STACK_TAGS: [StackTags; 2] = [
     },
     StackTags { controller: AUTO_MODE, cluster_keys: &["eks:eks-cluster-name"], domain: "eks.amazonaws.com" },
 ];
+
+/// The keys under which one controller tags the stacks of one kind of object.
+struct StackKeys {
+    family: &'static StackTags,
+    /// Set for a Gateway, whose ALB and NLB have keys of their own.
+    gateway_type: Option<&'static str>,
+    stack: String,
+    resource: String,
+}
+
+impl StackKeys {
+    fn new(family: &'static StackTags, kind: &str, gateway_type: Option<&'static str>) -> Self {
+        let prefix = Vec::from_iter([kind, family.domain].into_iter().chain(gateway_type)).join(".");
+        Self {
+            family,
+            gateway_type,
+            stack: format!("{prefix}/stack"),
+            resource: format!("{prefix}/resource"),
+        }
+    }
+}
 
 pub const SERVICE_NAME_TAG: &str = "kubernetes.io/service-name";
 
@@ -40,23 +61,25 @@ pub struct Owner<'a> {
     pub other_clusters: Vec<String>,
     pub query: &'a Query<'a>,
     path: String,
-    /// The cloud controller manager's name for its load balancer. An Ingress has none.
+    /// The cloud controller manager's name for its load balancer. Only a Service has one.
     pub uid_name: Option<String>,
-    /// The tag keys for this kind of object: controller, stack, resource.
-    stack_keys: [(&'static StackTags, String, String); 2],
+    stack_keys: [StackKeys; 2],
     neighbours: OnceLock<Vec<(Arc<Subject>, Vec<Identity>)>>,
 }
 
 impl<'a> Owner<'a> {
     /// `None` for a kind that no controller on AWS serves.
     pub fn new(flags: &'a Flags, place: Place<'a>, query: &'a Query<'a>) -> Option<Self> {
-        let (prefix, uid_name) = match query.object.kind {
-            Kind::Service => ("service", Some(service::default_load_balancer_name(&query.object.uid))),
-            Kind::Ingress => ("ingress", None),
+        let of_both = |kind| STACK_TAGS.each_ref().map(|family| StackKeys::new(family, kind, None));
+        let (stack_keys, uid_name) = match query.object.kind {
+            Kind::Service => {
+                (of_both("service"), Some(service::default_load_balancer_name(&query.object.uid)))
+            }
+            Kind::Ingress => (of_both("ingress"), None),
+            Kind::Gateway => {
+                (["alb", "nlb"].map(|it| StackKeys::new(&STACK_TAGS[0], "gateway", Some(it))), None)
+            }
             Kind::CatalogInstance | Kind::SapInstance => return None,
-        };
-        let keys = |tags: &'static StackTags| {
-            (tags, format!("{prefix}.{}/stack", tags.domain), format!("{prefix}.{}/resource", tags.domain))
         };
         Some(Self {
             flags,
@@ -65,7 +88,7 @@ impl<'a> Owner<'a> {
             query,
             path: query.object.path(),
             uid_name,
-            stack_keys: [keys(&STACK_TAGS[0]), keys(&STACK_TAGS[1])],
+            stack_keys,
             neighbours: OnceLock::new(),
         })
     }
@@ -92,8 +115,13 @@ impl<'a> Owner<'a> {
         })
     }
 
-    /// The names that either controller gives the security group of this Service's NLB.
-    pub fn nlb_security_group_names(&self) -> Vec<String> {
+    /// An Ingress's resources are named after its name or group, and those of other kinds after a hash of the UID.
+    pub fn has_uid_hashed_names(&self) -> bool {
+        self.query.object.kind != Kind::Ingress
+    }
+
+    /// The names that either controller gives the security group of this Service's or Gateway's load balancer.
+    pub fn uid_hashed_security_group_names(&self) -> Vec<String> {
         let object = self.query.object;
         // The cloud controller manager hashes its own --cluster-name, which most leave at the default.
         (self.place.clusters().chain(["kubernetes"]))
@@ -101,12 +129,12 @@ impl<'a> Owner<'a> {
             .collect()
     }
 
-    /// Whether the Load Balancer Controller would give this name to this very Service's NLB.
+    /// Whether the Load Balancer Controller would give this name to this very object's load balancer.
     pub fn is_uid_hashed_name(&self, name: &str) -> bool {
         let uid = &self.query.object.uid;
         let for_scheme =
             |scheme| self.place.clusters().any(|cluster| self.hashed_name(&[cluster, uid, scheme]) == name);
-        self.uid_name.is_some() && ["internal", "internet-facing"].into_iter().any(for_scheme)
+        self.has_uid_hashed_names() && ["internal", "internet-facing"].into_iter().any(for_scheme)
     }
 
     pub fn name_prefix(&self) -> String {
@@ -140,13 +168,15 @@ impl<'a> Owner<'a> {
         tags: &Tags,
         is_target_group: bool,
     ) -> Option<Finding> {
-        let (family, stack_key, resource_key) = (self.stack_keys.iter())
-            .find(|(_, stack_key, _)| tags.get(stack_key).is_some_and(|stack| self.has_had_stack(stack)))?;
+        let StackKeys { family, gateway_type, stack: stack_key, resource: resource_key } =
+            self.own_stack_keys(tags)?;
         let (cluster, proof) = self
             .cluster_where(|cluster| family.cluster_keys.iter().any(|key| tags.get(key) == Some(cluster)))?;
         let stack = tags.get(stack_key)?;
         let asks_for_stack = |identity: &Identity, path: &str| {
-            identity.controller == family.controller && identity.get("group").unwrap_or(path) == stack
+            identity.controller == family.controller
+                && identity.get(claim::GATEWAY_TYPE) == *gateway_type
+                && identity.get("group").unwrap_or(path) == stack
         };
         let evidence = format!("tagged {stack_key}={stack} in cluster {cluster}");
         let wanted =
@@ -162,7 +192,10 @@ impl<'a> Owner<'a> {
                 .then_some(finding);
         }
         // The controller keeps serving an Ingress whose class was deleted, and keeps its finalizer on it.
-        let asking = self.query.subject.filter(|own| own.asks_for_load_balancer());
+        // It also keeps that on a Gateway that has moved to another class, which it no longer looks at.
+        let has_moved =
+            |own: &Subject| own.gateway().is_some_and(|it| self.query.classes.of_gateway(it).is_some());
+        let asking = self.query.subject.filter(|own| own.asks_for_load_balancer() && !has_moved(own));
         if asking.is_some_and(|own| claim::traces(own).iter().any(|trace| asks_for_stack(trace, &self.path)))
         {
             finding
@@ -185,9 +218,13 @@ impl<'a> Owner<'a> {
 
     /// Whether the tags name this object, in whichever cluster.
     pub fn is_named_in(&self, tags: &Tags) -> bool {
-        self.has_service_tag(tags)
-            || (self.stack_keys.iter())
-                .any(|(_, stack_key, _)| tags.get(stack_key).is_some_and(|stack| self.has_had_stack(stack)))
+        self.has_service_tag(tags) || self.own_stack_keys(tags).is_some()
+    }
+
+    fn own_stack_keys(&self, tags: &Tags) -> Option<&StackKeys> {
+        self.stack_keys
+            .iter()
+            .find(|keys| tags.get(&keys.stack).is_some_and(|stack| self.has_had_stack(stack)))
     }
 
     fn has_service_tag(&self, tags: &Tags) -> bool {
@@ -204,7 +241,7 @@ impl<'a> Owner<'a> {
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         let identities = self.query.record.identities.iter().chain(&self.query.record.current);
         let groups = identities.filter_map(|identity| identity.get("group"));
-        groups.filter(|group| self.uid_name.is_none() && claim::is_group_name(group))
+        groups.filter(|group| self.query.object.kind == Kind::Ingress && claim::is_group_name(group))
     }
 
     fn has_had_stack(&self, stack: &str) -> bool {

@@ -3,7 +3,7 @@
 use super::{Flags, resource::is_group_name};
 use crate::domain::{
     Identity, Kind, Spec, Subject, Withdrawal,
-    kinds::ingress::{self, IngressClasses},
+    kinds::{Classes, ingress},
 };
 use crate::provider::{ClaimRule, Term};
 
@@ -22,22 +22,22 @@ fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
     subject.annotation(&format!("service.beta.kubernetes.io/azure-{name}"))
 }
 
-pub fn claim(flags: &Flags, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+pub fn claim(flags: &Flags, subject: &Subject, classes: &Classes) -> Option<Identity> {
     match &subject.spec {
-        Spec::Instance(_) => None,
+        Spec::Gateway(_) | Spec::Instance(_) => None,
         Spec::Service(_) => asks_cloud_controller(subject).then(|| service_identity(subject)),
         Spec::Ingress(spec) => {
             // Nothing in the cluster's API says which gateway the controller writes to.
             let gateway = flags.azure_application_gateway.as_deref()?;
             let annotated = subject.annotation(ingress::CLASS_ANNOTATION).filter(|class| !class.is_empty());
-            let class = annotated.or_else(|| Some(&classes.of(spec)?.controller))?;
+            let class = annotated.or_else(|| Some(&classes.of_ingress(spec)?.controller))?;
             (class == gateway_class(flags))
                 .then(|| Identity::new(GATEWAY_CONTROLLER).with(GATEWAY, Some(gateway)))
         }
     }
 }
 
-pub fn rules(flags: &Flags, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRule> {
+pub fn rules(flags: &Flags, kind: Kind, classes: &Classes) -> Vec<ClaimRule> {
     let own = gateway_class(flags);
     match kind {
         Kind::Service => vec![Term::classless_load_balancer()],

@@ -35,7 +35,7 @@ use super::{
 };
 use crate::domain::{
     Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal,
-    kinds::{ingress::IngressClasses, service},
+    kinds::{Classes, service},
 };
 
 const NAME: &str = "azure";
@@ -183,7 +183,7 @@ impl Provider for Azure {
         Some(self)
     }
 
-    fn claim(&self, subject: &Subject, classes: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, classes: &Classes) -> Option<Identity> {
         claim::claim(&self.flags, subject, classes)
     }
 
@@ -191,7 +191,7 @@ impl Provider for Azure {
         address.parse::<std::net::IpAddr>().is_ok() && !claim::is_additional_address(subject, address)
     }
 
-    fn claim_rules(&self, kind: Kind, classes: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, classes: &Classes) -> Vec<ClaimRule> {
         claim::rules(&self.flags, kind, classes)
     }
 
@@ -203,7 +203,7 @@ impl Provider for Azure {
         identity.controller == claim::CLOUD_CONTROLLER
     }
 
-    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
+    fn leak_warning(&self, old: &Subject, new: &Subject, _: &Classes) -> Option<&'static str> {
         claim::leak_warning(old, new)
     }
 
@@ -219,11 +219,11 @@ impl Provider for Azure {
         match query.object.kind {
             Kind::Service => self.find_for_service(query).await,
             Kind::Ingress => gateway::find(self, query).await,
-            kind @ (Kind::CatalogInstance | Kind::SapInstance) => Err(unhandled(NAME, kind)),
+            kind @ (Kind::Gateway | Kind::CatalogInstance | Kind::SapInstance) => Err(unhandled(NAME, kind)),
         }
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, _: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, _: &Scope) -> bool {
         other.asks_for_load_balancer()
             && matches!(&*finding.aliases, [name, address] if owner::asks_for(other, name, address))
     }

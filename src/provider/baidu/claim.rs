@@ -28,14 +28,14 @@ fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
     let prefix = match subject.spec {
         Spec::Service(_) => "service.beta.kubernetes.io/cce-",
         Spec::Ingress(_) => "kubernetes.io/cce.ingress.",
-        Spec::Instance(_) => return None,
+        Spec::Gateway(_) | Spec::Instance(_) => return None,
     };
     subject.annotation(&format!("{prefix}{name}")).filter(|value| !value.is_empty())
 }
 
 pub fn claim(subject: &Subject) -> Option<Identity> {
     let is_claimed = match &subject.spec {
-        Spec::Instance(_) => false,
+        Spec::Gateway(_) | Spec::Instance(_) => false,
         Spec::Service(spec) => spec.is_load_balancer() && spec.class.is_none(),
         Spec::Ingress(spec) => {
             subject.annotation(ingress::CLASS_ANNOTATION).or(spec.class.as_deref()) == Some("cce")
@@ -70,7 +70,7 @@ pub fn identity(subject: &Subject) -> Option<Identity> {
         Spec::Ingress(_) => Identity::new(INGRESS_CONTROLLER)
             .with(BALANCER_NAME, get("blb-name"))
             .with(KEEP, keep("keep-iaas-resource", "all")),
-        Spec::Instance(_) => return None,
+        Spec::Gateway(_) | Spec::Instance(_) => return None,
     })
 }
 

@@ -28,7 +28,7 @@ use super::{
 };
 use crate::domain::{
     Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal,
-    kinds::{ingress::IngressClasses, service},
+    kinds::{Classes, service},
 };
 
 const NAME: &str = "baidu";
@@ -99,7 +99,7 @@ impl Provider for Baidu {
         Some(self)
     }
 
-    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, _: &Classes) -> Option<Identity> {
         claim::claim(subject)
     }
 
@@ -107,7 +107,7 @@ impl Provider for Baidu {
         claim::traces(subject)
     }
 
-    fn claim_rules(&self, kind: Kind, _: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, _: &Classes) -> Vec<ClaimRule> {
         claim::rules(kind)
     }
 
@@ -119,7 +119,7 @@ impl Provider for Baidu {
         false
     }
 
-    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
+    fn leak_warning(&self, old: &Subject, new: &Subject, _: &Classes) -> Option<&'static str> {
         claim::leak_warning(old, new)
     }
 
@@ -157,7 +157,7 @@ impl Provider for Baidu {
         Err(Unknown::new("a BLB is listed, but is not found when its backends are read"))
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, scope: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, scope: &Scope) -> bool {
         let Some((cluster, (name, ids))) = scope.get("cluster").zip(finding.aliases.split_first()) else {
             return false;
         };

@@ -131,6 +131,6 @@ pub fn names(cluster: &str, object: &ObjectRef) -> Option<Names> {
             is_of_service: true,
         }),
         Kind::Ingress => Some(Names { all: vec![format!("{cluster}/ingress/{path}")], is_of_service: false }),
-        Kind::CatalogInstance | Kind::SapInstance => None,
+        Kind::Gateway | Kind::CatalogInstance | Kind::SapInstance => None,
     }
 }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::domain::{
     Deprovision, Finding, Identity, Kind, Record, Scope, Subject, Unknown,
-    kinds::{ingress::IngressClasses, instance},
+    kinds::{Classes, instance},
 };
 
 const NAME: &str = "broker";
@@ -87,13 +87,13 @@ impl Provider for Broker {
     }
 
     /// The identity has nothing from the status, so that a status write never looks like a new request.
-    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, _: &Classes) -> Option<Identity> {
         let spec = subject.instance().filter(|_| subject.reference.kind == KIND)?;
         let identity = Identity::new(instance::CATALOG.group).with("id", spec.id.as_deref());
         Some(identity.with("class", spec.class.as_deref()).with("plan", spec.plan.as_deref()))
     }
 
-    fn claim_rules(&self, kind: Kind, _: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, _: &Classes) -> Vec<ClaimRule> {
         Vec::from_iter((kind == KIND).then(ClaimRule::new))
     }
 
@@ -134,7 +134,7 @@ impl Provider for Broker {
         })
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, _: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, _: &Scope) -> bool {
         instances::has_id(other, finding)
     }
 

@@ -39,7 +39,7 @@ const SERVICE_FINALIZERS: [&str; 6] = [
 
 pub fn claim(subject: &Subject) -> Option<Identity> {
     let identity = match &subject.spec {
-        Spec::Instance(_) => return None,
+        Spec::Gateway(_) | Spec::Instance(_) => return None,
         Spec::Service(spec) => Identity::new(SERVICE_CONTROLLER).with("scheme", Some(scheme(subject, spec)?)),
         Spec::Ingress(spec) => Identity::new(INGRESS_CONTROLLER).with("class", Some(class(subject, spec)?)),
     };

@@ -38,9 +38,7 @@ use super::{
     snapshot::{Snapshot, Snapshots},
     unhandled,
 };
-use crate::domain::{
-    Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::ingress::IngressClasses, parse,
-};
+use crate::domain::{Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::Classes, parse};
 
 const NAME: &str = "gcp";
 
@@ -194,7 +192,7 @@ impl Provider for Gcp {
         Some(self)
     }
 
-    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, _: &Classes) -> Option<Identity> {
         claim::claim(subject)
     }
 
@@ -202,7 +200,7 @@ impl Provider for Gcp {
         claim::is_surely_served(subject) && address.parse::<std::net::IpAddr>().is_ok()
     }
 
-    fn claim_rules(&self, kind: Kind, _: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, _: &Classes) -> Vec<ClaimRule> {
         claim::rules(kind)
     }
 
@@ -225,7 +223,7 @@ impl Provider for Gcp {
         identity.controller != claim::INGRESS_CONTROLLER
     }
 
-    fn leak_warning(&self, old: &Subject, new: &Subject) -> Option<&'static str> {
+    fn leak_warning(&self, old: &Subject, new: &Subject, _: &Classes) -> Option<&'static str> {
         claim::leak_warning(old, new)
     }
 
@@ -252,7 +250,7 @@ impl Provider for Gcp {
         Ok(Found { started_at: snapshot.started_at, findings, listed_addresses })
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, scope: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, scope: &Scope) -> bool {
         let Ok(place) = Place::of(scope) else { return true };
         search::could_want(other, finding, place)
     }

@@ -29,7 +29,7 @@ impl<'a> Search<'a> {
         let find = match query.object.kind {
             Kind::Service => service::findings,
             Kind::Ingress => ingress_findings,
-            Kind::CatalogInstance | Kind::SapInstance => return None,
+            Kind::Gateway | Kind::CatalogInstance | Kind::SapInstance => return None,
         };
         Some(Self { project, query, find })
     }
@@ -149,7 +149,7 @@ pub fn could_want(other: &Subject, finding: &Finding, place: Place) -> bool {
             ingress_backends::could_want(other, finding, place)
                 || ingress_frontends::has_v1_name(other, path, place)
         }
-        Spec::Service(_) | Spec::Instance(_) => false,
+        Spec::Service(_) | Spec::Gateway(_) | Spec::Instance(_) => false,
     };
     let is_its_neg =
         claim::asks_for_standalone_neg(other) && finding.aliases.contains(&other.reference.path());

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::domain::{
     Finding, Identity, Kind, Scope, Subject, Unknown,
-    kinds::{ingress::IngressClasses, instance},
+    kinds::{Classes, instance},
     parse,
 };
 
@@ -69,12 +69,12 @@ impl Provider for Sap {
         &PROFILE
     }
 
-    fn claim(&self, subject: &Subject, _: &IngressClasses) -> Option<Identity> {
+    fn claim(&self, subject: &Subject, _: &Classes) -> Option<Identity> {
         let spec = subject.instance().filter(|_| subject.reference.kind == KIND)?;
         Some(Identity::new(instance::SAP.group).with("id", spec.id.as_deref()))
     }
 
-    fn claim_rules(&self, kind: Kind, _: &IngressClasses) -> Vec<ClaimRule> {
+    fn claim_rules(&self, kind: Kind, _: &Classes) -> Vec<ClaimRule> {
         Vec::from_iter((kind == KIND).then(ClaimRule::new))
     }
 
@@ -103,7 +103,7 @@ impl Provider for Sap {
         Ok(Found { started_at, findings: find::find(self, query).await?, listed_addresses: Vec::new() })
     }
 
-    fn could_want(&self, other: &Subject, _: &IngressClasses, finding: &Finding, _: &Scope) -> bool {
+    fn could_want(&self, other: &Subject, _: &Classes, finding: &Finding, _: &Scope) -> bool {
         instances::has_id(other, finding)
     }
 

@@ -5,7 +5,7 @@ use super::find::judge;
 use crate::{
     domain::{
         Kind, ObjectRef, Proof, Record, Scope,
-        kinds::{ingress::IngressClasses, instance::text},
+        kinds::{Classes, instance::text},
     },
     provider::{Query, instances::json_object},
     testing::{findings, fuzz},
@@ -30,7 +30,7 @@ fn a_mutated_instance_still_holds_and_is_proven_only_by_its_exact_names() {
         record: &Record::default(),
         scope: &Scope::new([("cluster", "c1")]),
         neighbours: &Vec::new(),
-        classes: &IngressClasses::default(),
+        classes: &Classes::default(),
         not_before: Timestamp::MIN,
         inspect_since: None,
     };

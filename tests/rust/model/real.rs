@@ -14,9 +14,7 @@ use super::{
 };
 use crate::{
     cluster::writes::Edit,
-    domain::{
-        Finding, Home, Kind, Notice, ObjectRef, Proof, Record, Scope, Subject, kinds::ingress::IngressClasses,
-    },
+    domain::{Finding, Home, Kind, Notice, ObjectRef, Proof, Record, Scope, Subject, kinds::Classes},
     guard::reconcile::facts,
     rules::{
         plan::{self, Facts, Memory, Object, Step},
@@ -199,7 +197,7 @@ impl Real {
                 ..Tracked::new(subject, None, Arrival::Listed, translate::time(question.fresh_from))
             };
             let (object, _) =
-                facts::object(&PROVIDERS, &IngressClasses::default(), &tracked, service.opted_out, record);
+                facts::object(&PROVIDERS, &Classes::default(), &tracked, service.opted_out, record);
             Object { notice: service.notice.map(|id| self.notices.get(id).clone()), ..object }
         });
         let memory = Memory {

@@ -37,6 +37,7 @@ fn term(term: &Term, kind: Kind, object: &str, spec_of: &str) -> String {
             let field = match kind {
                 Kind::Service => "loadBalancerClass",
                 Kind::Ingress => "ingressClassName",
+                Kind::Gateway => "gatewayClassName",
                 Kind::CatalogInstance | Kind::SapInstance => return "false".into(),
             };
             is_among(&format!("{spec_of}.?spec.?{field}"), classes)

@@ -11,12 +11,12 @@ use crate::{
     provider::PROFILES,
 };
 
-/// The controllers that a Deployment or DaemonSet runs. Helm puts the release's name in front.
-pub fn run_by(workload: &ObjectMeta) -> Vec<&'static str> {
-    let app = workload.labels.as_ref().and_then(|labels| labels.get("app.kubernetes.io/name"));
+/// The controllers that an object is a part of. Helm puts the release's name in front.
+pub fn having_part(part: &ObjectMeta) -> Vec<&'static str> {
+    let app = part.labels.as_ref().and_then(|labels| labels.get("app.kubernetes.io/name"));
     let is_called = |known: &str| {
-        let prefixes = workload.name.iter().chain(app).filter_map(|name| name.strip_suffix(known));
-        prefixes.into_iter().any(|prefix| prefix.is_empty() || prefix.ends_with('-'))
+        let prefixes = part.name.iter().chain(app).filter_map(|name| name.strip_suffix(known));
+        prefixes.into_iter().any(|prefix| prefix.is_empty() || prefix.ends_with(['-', ':']))
     };
     let known = PROFILES.iter().flat_map(|profile| profile.workloads);
     known.filter(|known| is_called(known.name)).flat_map(|known| known.controllers).copied().collect()
@@ -43,7 +43,7 @@ impl NeededDeployments {
         let uid = deployment.uid.clone().unwrap_or_default();
         let needed = NeededDeployment {
             namespace: deployment.namespace.clone().unwrap_or_default(),
-            controllers: run_by(deployment),
+            controllers: having_part(deployment),
             is_labelled: is_labelled(deployment),
         };
         if (needed.is_labelled || !needed.controllers.is_empty()) && !is_past_protection(deployment) {

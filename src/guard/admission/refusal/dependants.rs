@@ -30,6 +30,20 @@ pub const NEVER_BY_LABEL: [(&str, &str); 6] = [
     ("apps", "controllerrevisions"),
 ];
 
+/// What a controller is installed with, and cannot work without. Its own webhook, which needs the Service and the
+/// Secret, must admit the write that removes its finalizer. The chart's webhook repeats the list.
+pub const CONTROLLER_PARTS: [(&str, &str); 9] = [
+    ("apps", "deployments"),
+    ("apps", "daemonsets"),
+    ("", "serviceaccounts"),
+    ("", "services"),
+    ("", "secrets"),
+    (RBAC, "roles"),
+    (RBAC, "rolebindings"),
+    (RBAC, "clusterroles"),
+    (RBAC, "clusterrolebindings"),
+];
+
 pub struct RefusalFacts<'a> {
     pub view: &'a View,
     pub deployments: &'a NeededDeployments,
@@ -113,7 +127,7 @@ fn needs<'a>(target: &'a DeleteTarget, facts: &'a RefusalFacts) -> impl Fn(&Depe
     // A label in a tenant's namespace counts only there, so that it cannot make other tenants' objects dependants.
     let label_reach = namespace.or(is_namespace.then_some(name)).filter(|namespace| !is_trusted(namespace));
     let is_cloudhold = target.is_cloudhold(facts.install_namespace);
-    let controllers = controllers::run_by(target.metadata);
+    let controllers = controllers::having_part(target.metadata);
 
     move |dependant| {
         let by_label = has_label && label_reach.is_none_or(|reach| reach == dependant.object.namespace);
@@ -123,7 +137,7 @@ fn needs<'a>(target: &'a DeleteTarget, facts: &'a RefusalFacts) -> impl Fn(&Depe
  // A Secret beside its instance is safe: in a terminating namespace, it goes after the instance.
  || name != dependant.namespace() && dependant.secrets().any(|(at, _)| at == name)
             }
-            ("apps", "deployments" | "daemonsets") => dependant.is_served_by(&controllers),
+            part if CONTROLLER_PARTS.contains(&part) && dependant.is_served_by(&controllers) => true,
             ("networking.k8s.io", "ingressclasses") => dependant.has_ingress_class(target, facts.view),
             (RBAC, "roles" | "rolebindings") if name == SECRETS_ROLE => {
                 dependant.secrets().any(|(at, _)| Some(at) == namespace)
@@ -183,7 +197,8 @@ impl DeleteTarget<'_> {
 impl Dependant {
     fn new(object: ObjectRef, footprint: Option<Arc<Footprint>>, view: &View) -> Self {
         let (subject, record) = (view.subject(&object), footprint.as_deref().map(Footprint::record));
-        let guarded = GuardedObject { object: &object, subject: subject.as_deref(), record };
+        let guarded =
+            GuardedObject { object: &object, subject: subject.as_deref(), record, classes: &view.classes() };
         let profiles = PROFILES.iter().filter(|profile| profile.kinds.contains(&object.kind));
         let dependencies = profiles.flat_map(|profile| (profile.dependencies)(&guarded)).collect();
         Self { object, footprint, dependencies }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::place;
 use crate::{
-    domain::{Kind, Node, ObjectRef, Record, Scope, kinds::ingress::IngressClasses},
+    domain::{Kind, Node, ObjectRef, Record, Scope, kinds::Classes},
     provider::{
         Query,
         aws::{
@@ -70,7 +70,7 @@ fn mutated_listings() {
         record: &Record { addresses: vec!["web.example.com".into()], ..Record::default() },
         scope: &Scope::default(),
         neighbours: &Vec::new(),
-        classes: &IngressClasses::default(),
+        classes: &Classes::default(),
         not_before: Timestamp::MIN,
         inspect_since: None,
     };

@@ -15,9 +15,7 @@ use super::{
     wire::{self, Tags},
 };
 use crate::{
-    domain::{
-        Answer, Identity, Kind, Node, Proof, Record, Scope, Standing, Subject, kinds::ingress::IngressClasses,
-    },
+    domain::{Answer, Identity, Kind, Node, Proof, Record, Scope, Standing, Subject, kinds::Classes},
     provider::Query,
     testing::{self, findings::contested},
 };
@@ -68,7 +66,7 @@ fn answer(subject: &Subject, record: &Record, inventory: &Inventory) -> Answer {
         record,
         scope: &Scope::default(),
         neighbours: &Vec::new(),
-        classes: &IngressClasses::default(),
+        classes: &Classes::default(),
         not_before: Timestamp::MIN,
         inspect_since: None,
     };
@@ -182,7 +180,7 @@ fn a_group_name_cannot_be_another_ingress_stack() {
     let annotations =
         json!({"kubernetes.io/ingress.class": "alb", "alb.ingress.kubernetes.io/group.name": "shop/web"});
     let ingress = subject(Kind::Ingress, json!({"annotations": annotations}), json!({}));
-    assert_eq!(claim::claim(&Flags::default(), &ingress, &IngressClasses::default()), None);
+    assert_eq!(claim::claim(&Flags::default(), &ingress, &Classes::default()), None);
 
     let forged = Identity::new(claim::LOAD_BALANCER_CONTROLLER).with("group", Some("shop/web"));
     let tags = [("elbv2.k8s.aws/cluster", "c1"), ("ingress.k8s.aws/stack", "shop/web")];
@@ -222,7 +220,7 @@ fn only_an_ingress_that_joins_its_group_could_want_an_alb() {
         |name, stack| balancer(name, &[("elbv2.k8s.aws/cluster", "c1"), ("ingress.k8s.aws/stack", stack)]);
     let inventory = Inventory { balancers: vec![alb("shared", "shop")], ..Inventory::default() };
     let (aws, former) = (Aws::new(&Flags::default(), &testing::environment(None)), member("shop"));
-    let identity = claim::claim(&Flags::default(), &former, &IngressClasses::default());
+    let identity = claim::claim(&Flags::default(), &former, &Classes::default());
     let answer =
         answer(&former, &Record { identities: Vec::from_iter(identity), ..Record::default() }, &inventory);
     let wanted_by = |other| contested(&aws, &Scope::default(), &former.reference, answer.findings(), &other);

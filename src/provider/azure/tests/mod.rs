@@ -16,8 +16,7 @@ use super::{
 };
 use crate::{
     domain::{
-        Answer, Finding, Kind, Node, Record, ResourceId, Scope, Sighting, Standing, Subject,
-        kinds::ingress::IngressClasses,
+        Answer, Finding, Kind, Node, Record, ResourceId, Scope, Sighting, Standing, Subject, kinds::Classes,
     },
     rules::verdict::{Case, Mode, Verdict},
     testing::{self, findings::contested},
@@ -395,8 +394,7 @@ fn gateway_settings_are_matched_whole_and_another_ingress_with_the_same_ones_kee
 
 #[test]
 fn an_ingress_is_claimed_only_when_its_gateway_is_known() {
-    let claims =
-        |flags| claim::claim(&flags, &ingress("ns", "web", "app"), &IngressClasses::default()).is_some();
+    let claims = |flags| claim::claim(&flags, &ingress("ns", "web", "app"), &Classes::default()).is_some();
     assert!(!claims(Flags::default()));
     assert!(claims(Flags { azure_application_gateway: Some("id".into()), ..Flags::default() }));
 }

@@ -26,7 +26,7 @@ fn fuzz_listing_of(world: &World) {
                 record: &world.record,
                 scope: &PLACE.scope(),
                 neighbours: world,
-                classes: &IngressClasses::default(),
+                classes: &Classes::default(),
                 not_before: Timestamp::MIN,
                 inspect_since: None,
             };

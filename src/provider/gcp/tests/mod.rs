@@ -21,7 +21,7 @@ use super::{
     search::Search,
 };
 use crate::{
-    domain::{Answer, Finding, Kind, ObjectRef, Record, Standing, Subject, kinds::ingress::IngressClasses},
+    domain::{Answer, Finding, Kind, ObjectRef, Record, Standing, Subject, kinds::Classes},
     provider::{Neighbours, Query},
     rules::{
         plan,
@@ -106,7 +106,7 @@ impl World {
             record: &self.record,
             scope: &PLACE.scope(),
             neighbours: self,
-            classes: &IngressClasses::default(),
+            classes: &Classes::default(),
             not_before: Timestamp::MIN,
             inspect_since: None,
         };
