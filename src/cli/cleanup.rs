@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{
     Exit,
+    assets::{AlsoFlags, AssetReport},
     listing::{self, Item},
     operator::AtTerminal,
     receipt_file::ReceiptFile,
@@ -32,6 +33,8 @@ pub struct CleanupFlags {
     /// Delete what is left in the cloud
     #[arg(long)]
     pub repair: bool,
+    #[command(flatten)]
+    pub also: AlsoFlags,
     /// How long to wait for the cloud
     #[arg(long, value_name = "DURATION", default_value = "20m", value_parser = parse::positive_duration)]
     pub timeout: Duration,
@@ -48,12 +51,17 @@ pub struct Report {
     clouds: Vec<Home>,
     /// How many resources cloudhold has deleted, according to the receipt.
     deleted: usize,
-    pub remaining: Vec<Item>,
+    remaining: Vec<Item>,
     kept: Vec<Item>,
     unattributed: Vec<Item>,
+    #[serde(flatten)]
+    pub assets: AssetReport,
     /// Why the cloud could not confirm. The lists are then from the last read that worked.
     pub cause: Option<String>,
     receipt: Option<PathBuf>,
+    /// How many resources of opted-out objects are in use.
+    #[serde(skip)]
+    in_use: usize,
 }
 
 /// Runs the task at the terminal.
@@ -61,11 +69,13 @@ pub async fn run(
     engine: &Engine,
     task: Task<'_>,
     flags: &CleanupFlags,
+    dry_run: bool,
     receipt: Receipt,
     mut file: Option<ReceiptFile>,
 ) -> Result<(Report, Summary)> {
-    let operator = AtTerminal { flags, providers: &engine.providers };
-    let options = Options { repair: flags.repair, timeout: flags.timeout };
+    let operator = AtTerminal::new(flags, &engine.providers);
+    let options =
+        Options { repair: flags.repair, timeout: flags.timeout, also: flags.also.categories(), dry_run };
     let store = file.as_mut().map(|file| file as &mut dyn ReceiptStore);
     let summary = Cleanup::new(engine, task, options, receipt, &operator, store).run().await?;
     let items = |classes: &[Class]| listing::items(&engine.providers, &summary.entries, classes);
@@ -75,6 +85,8 @@ pub async fn run(
         remaining: items(&REMAINING),
         kept: items(&[Class::Kept]),
         unattributed: items(&[Class::Unattributed]),
+        assets: AssetReport::of(&summary.assets),
+        in_use: items(&[Class::InUse]).len(),
         cause: summary.unknown.as_ref().map(Unknown::to_string),
         receipt: file.filter(|_| summary.is_receipt_saved).map(|file| file.path),
     };
@@ -85,9 +97,28 @@ impl Report {
     pub fn exit(&self) -> Exit {
         match self.cause {
             Some(_) => Exit::Unconfirmed,
-            None if self.remaining.is_empty() => Exit::Done,
+            None if self.remaining.is_empty() && !self.assets.has_remaining() => Exit::Done,
             None => Exit::Remains,
         }
+    }
+
+    pub fn has_deletable(&self) -> bool {
+        self.remaining.iter().any(|item| item.blocked_by.is_none()) || self.assets.has_deletable()
+    }
+
+    /// The last line of a success. It says only what was confirmed.
+    pub fn confirmation(&self) -> String {
+        let gone =
+            Vec::from_iter(["the cluster's load balancers"].into_iter().chain(self.assets.confirmed()));
+        format!("The cloud confirms that these are gone: {}.{}", gone.join("; "), self.still_there())
+    }
+
+    /// Counts all that is listed. It starts with a space, unless it is empty.
+    pub fn still_there(&self) -> String {
+        let count = self.remaining.len() + self.in_use + self.kept.len() + self.unattributed.len();
+        let others =
+            (count > 0).then(|| format!("{} of load balancers or services", text::count(count, "resource")));
+        self.assets.summary("Still there", others)
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -97,6 +128,7 @@ impl Report {
             if self.cause.is_some() { "Last seen" } else { "Remaining" },
             &self.remaining,
         ));
+        lines.extend(self.assets.lines());
         lines.push(String::new());
         lines.extend(self.receipt.iter().map(|path| format!("The receipt is in {}.", path.display())));
         if self.deleted > 0 {

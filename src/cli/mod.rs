@@ -1,5 +1,6 @@
 //! The command line: flags, questions and printing. The work itself is done in `engine` and `guard`.
 
+mod assets;
 mod audit;
 mod cleanup;
 mod cluster_flags;
@@ -7,6 +8,7 @@ mod doctor;
 mod listing;
 mod logging;
 mod operator;
+mod progress;
 mod receipt_file;
 mod release;
 mod repair;

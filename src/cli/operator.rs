@@ -5,22 +5,23 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
+    assets::{self, AssetReport},
     cleanup::{CleanupFlags, REMAINING},
-    listing, terminal,
+    listing,
+    progress::ProgressLine,
+    terminal,
 };
 use crate::{
-    domain::{Home, Subject, text},
-    engine::cleanup::{Notification, Operator, Question, TeardownPlan},
+    domain::{Category, Home, Subject, text, volume::ReclaimPolicy},
+    engine::cleanup::{FurtherObject, Leftovers, Notification, Operator, Purpose, Question, TeardownPlan},
     provider::Providers,
-    rules::{
-        entries::{Class, Entry},
-        verdict::Verdict,
-    },
+    rules::entries::{Class, Entry},
 };
 
 pub struct AtTerminal<'a> {
-    pub flags: &'a CleanupFlags,
-    pub providers: &'a Providers,
+    flags: &'a CleanupFlags,
+    providers: &'a Providers,
+    progress: ProgressLine<'a>,
 }
 
 impl Operator for AtTerminal<'_> {
@@ -31,14 +32,18 @@ impl Operator for AtTerminal<'_> {
                 self.show_plan(&plan);
                 consent.ask("Tear it down?")
             }
-            Question::Sweep(entries) => {
-                self.show_leftovers("Left over", entries);
-                let planned =
-                    entries.iter().filter(|entry| !matches!(entry.verdict, Verdict::Refuse(_))).count();
-                consent.ask(&format!("Delete {}?", text::count(planned, "cloud resource")))
+            Question::Sweep(leftovers) => {
+                self.show_all("Left over", &leftovers);
+                let (now, all) = (leftovers.planned().count(), leftovers.count());
+                let later = if all > now { ", and the others once nothing stands in their way" } else { "" };
+                consent.ask(&format!("Delete {}{later}?", text::count(now, "cloud resource")))
             }
-            Question::DeleteAlso(entries) => {
-                self.show_leftovers("Also left over", entries);
+            Question::DeleteAlso(leftovers) => {
+                self.show_all("Also left over", &leftovers);
+                consent.ask_midway("Delete these too?")
+            }
+            Question::DeleteClaims(claims) => {
+                self.show_further(CLAIMS_TITLE, claims.iter());
                 consent.ask_midway("Delete these too?")
             }
         }
@@ -54,19 +59,20 @@ impl Operator for AtTerminal<'_> {
             Notification::ObjectsDeleted(count) => {
                 self.say(format!("Deleted {}.", text::count(count, "object")))
             }
-            Notification::WaitingFor(count) => {
-                self.say(format!("Waiting for {}.", text::count(count, "cloud resource")))
-            }
-            Notification::Settling => {
-                self.say("Nothing is left. Waiting, as a cloud can hide a new resource for a while.")
-            }
+            Notification::Status(status) => self.progress.show(status),
+            Notification::Plan(plan) => self.show_plan(&plan),
             Notification::Trouble(trouble) => self.say(format!("Not done yet: {trouble}")),
         }
     }
 }
 
-impl AtTerminal<'_> {
+impl<'a> AtTerminal<'a> {
+    pub fn new(flags: &'a CleanupFlags, providers: &'a Providers) -> Self {
+        Self { flags, providers, progress: ProgressLine::new(&flags.output) }
+    }
+
     fn say(&self, line: impl AsRef<str>) {
+        self.progress.erase();
         self.flags.output.narrate(line);
     }
 
@@ -77,6 +83,21 @@ impl AtTerminal<'_> {
     fn show_leftovers(&self, title: &str, entries: &[Entry]) {
         let items = listing::items(self.providers, entries, &REMAINING);
         listing::section(title, &items).into_iter().for_each(|line| self.say(line));
+    }
+
+    fn show_all(&self, title: &str, leftovers: &Leftovers) {
+        self.show_leftovers(title, &leftovers.of_balancers);
+        assets::sections(leftovers.assets.iter().copied()).into_iter().for_each(|line| self.say(line));
+    }
+
+    fn show_further<'f>(&self, title: &str, objects: impl Iterator<Item = &'f FurtherObject>) {
+        let rows = Vec::from_iter(objects.map(|it| [it.object.to_string(), consequence(&it.purpose)]));
+        if !rows.is_empty() {
+            self.say("");
+            terminal::table([title, "WHY, OR WHAT FOLLOWS"], rows)
+                .into_iter()
+                .for_each(|line| self.say(line));
+        }
     }
 
     fn show_plan(&self, plan: &TeardownPlan) {
@@ -93,7 +114,11 @@ impl AtTerminal<'_> {
                 terminal::table(["TO DELETE", "CLOUD RESOURCES", "ADDRESS"], plan.objects.iter().map(row));
             table.into_iter().for_each(|line| self.say(line));
         }
+        let further = || plan.further_objects.iter().copied();
+        self.show_further("ALSO TO DELETE", further().filter(|it| !is_claim(it)));
         self.show_leftovers("Left over already", plan.in_clouds);
+        self.show_further(CLAIMS_TITLE, further().filter(|it| is_claim(it)));
+        AssetReport::of(plan.assets).lines().into_iter().for_each(|line| self.say(line));
         self.say("");
         for entry in plan.instances.iter().filter(|entry| entry.class() != Class::InUse) {
             let (owner, resource) = (entry.owner.name().unwrap_or_default(), &entry.finding.resource);
@@ -111,8 +136,34 @@ impl AtTerminal<'_> {
         self.say(format!(
             "This stops new load balancers from being created and deletes {}. It then {} until the cloud shows \
              none of the cluster's load balancing{with_shared}.",
-            text::count(plan.objects.len(), "object"),
+            text::count(plan.objects.len() + plan.further_objects.len(), "object"),
             if self.flags.repair { "deletes cloud resources" } else { "waits" },
         ));
+        let disks = Vec::from_iter(
+            plan.assets.remaining().filter(|it| it.category == Category::Volumes && it.is_awaited),
+        );
+        if !disks.is_empty() {
+            let gib = disks.iter().filter_map(|disk| disk.size_gib).fold(0, u64::saturating_add);
+            self.say(format!("It DESTROYS THE DATA on {} ({gib} GiB).", text::count(disks.len(), "disk")));
+        }
+    }
+}
+
+const CLAIMS_TITLE: &str = "DATA: CLAIMS TO DELETE";
+
+fn is_claim(further: &FurtherObject) -> bool {
+    matches!(further.purpose, Purpose::Claim(_))
+}
+
+fn consequence(purpose: &Purpose) -> String {
+    match purpose {
+        Purpose::GatewayOfService => "it would make its Service again".into(),
+        Purpose::ClosedSourceGateway => "its controller removes its load balancer".into(),
+        Purpose::Binding => "it keeps its ServiceInstance from going".into(),
+        Purpose::Claim(ReclaimPolicy::Delete) => "its disk is deleted".into(),
+        Purpose::Claim(ReclaimPolicy::Retain) => "its disk is kept".into(),
+        Purpose::Claim(ReclaimPolicy::Unknown) => "its disk is still being made".into(),
+        Purpose::Pod(claims) => format!("it holds {}", claims.join(", ")),
+        Purpose::Machines => "Karpenter drains and terminates its machines, after all else".into(),
     }
 }

@@ -12,6 +12,7 @@ use super::{
     terminal::{self, OutputFlags},
 };
 use crate::{
+    cluster::teardown_policy,
     domain::{TimeMath, parse, text},
     guard::{installed::AuditResult, settings::Settings},
     provider::ProviderState,
@@ -46,6 +47,10 @@ struct Status {
     last_audit: Option<AuditResult>,
     /// What could not be read. The rest of the report leaves it out.
     unread: Vec<String>,
+    /// Whether the policy of a teardown is in force. Unset if that cannot be read.
+    teardown: Option<bool>,
+    /// What the user has no right to read, and earlier releases did not need.
+    not_looked_at: Vec<String>,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
@@ -58,6 +63,8 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     });
     let mut objects: Vec<_> = in_scope.iter().map(|stored| ObjectReport::new(&session, stored)).collect();
     objects.retain(|report| report.guarded || report.phase.is_some() || report.unguarded.is_some());
+    let teardown = teardown_policy::is_in_force(&session.cluster).await;
+    session.not_looked_at.extend(teardown.as_ref().err().map(|error| text::causes(&**error)));
     let last_audit = session.installed.as_ref().and_then(|installed| installed.last_audit);
     let (version, providers) =
         session.installed.map(|installed| (installed.version, installed.providers)).unzip();
@@ -71,6 +78,8 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         objects,
         last_audit,
         unread: session.unread,
+        teardown: teardown.ok(),
+        not_looked_at: session.not_looked_at,
     };
     flags.output.print(&status, lines)?;
     Ok(if status.unread.is_empty() { report::worst(&status.objects) } else { Exit::Unconfirmed })
@@ -90,6 +99,11 @@ fn lines(status: &Status) -> Vec<String> {
         (None, _) if !status.unread.is_empty() => "It is not known how cloudhold is set up.".into(),
         (None, _) => "cloudhold has not run in this cluster.".into(),
     }];
+    if status.teardown == Some(true) {
+        lines.push(
+            "A teardown has begun, so new load balancers are refused. To lift that: cloudhold teardown --context NAME --cancel".into(),
+        );
+    }
     if status.version.is_some() && status.providers.is_empty() {
         lines.push("No provider was detected from the Nodes, so nothing is guarded. Set --provider.".into());
     }
@@ -105,7 +119,7 @@ fn lines(status: &Status) -> Vec<String> {
         "{guarded} guarded, {held} held, {} unguarded.",
         count(|report| report.unguarded.is_some())
     ));
-    lines.extend(status.unread.iter().map(|cause| format!("Left out: {cause}")));
+    lines.extend(status.unread.iter().chain(&status.not_looked_at).map(|cause| format!("Left out: {cause}")));
     if let Some(AuditResult { at, orphans }) = status.last_audit.filter(|audit| audit.orphans > 0) {
         let (age, found) = (text::age(Timestamp::now().elapsed_since(at)), text::count(orphans, "orphan"));
         lines.push(format!("The audit {age} ago found {found} in the cloud. To list them: cloudhold audit"));

@@ -36,6 +36,10 @@ struct Report<'a> {
     open_instances: Vec<&'a Line>,
     /// The signs of life that could not be looked for, each with its cause.
     not_looked_at: &'a [String],
+    /// Why the sweep refused.
+    sign_of_life: Option<&'a str>,
+    /// Set if nothing of the given name was found.
+    other_clusters: Option<&'a [String]>,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
@@ -44,17 +48,24 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let engine = settings.engine(settings.environment(None, variables()));
     let file = flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let kubeconfig = &cluster.choice();
-    let (task, receipt) = match &file {
-        Some(file) => (Task::SweepByReceipt(kubeconfig), stored_receipt(file, settings)?),
-        None => (Task::SweepByName { provider: &chosen_provider(settings)?, kubeconfig }, Receipt::default()),
+    let receipt = file.as_ref().map(|file| stored_receipt(file, settings)).transpose()?.unwrap_or_default();
+    let task = if receipt.known.clouds.is_empty() {
+        Task::SweepByName { provider: &chosen_provider(settings)?, kubeconfig }
+    } else {
+        Task::SweepByReceipt(kubeconfig)
     };
-    let (cloud, summary) = cleanup::run(&engine, task, &flags.cleanup, receipt, file).await?;
+    let (cloud, summary) = cleanup::run(&engine, task, &flags.cleanup, false, receipt, file).await?;
     let report = Report {
         cloud,
         open_instances: summary.receipt.open_instances(),
         not_looked_at: &summary.not_looked_at,
+        sign_of_life: summary.sign_of_life.as_deref(),
+        other_clusters: summary.other_clusters.as_deref(),
     };
     flags.cleanup.output.print(&report, |report| lines(report, flags.cleanup.repair))?;
+    if let Some(sign) = report.sign_of_life {
+        bail!("the cluster shows signs of life: {sign}; use teardown, or run this again once it is gone");
+    }
     Ok(report.cloud.exit())
 }
 
@@ -62,8 +73,8 @@ fn stored_receipt(file: &ReceiptFile, settings: &Settings) -> Result<Receipt> {
     let path = file.path.display();
     let receipt =
         file.stored().with_context(|| format!("cannot use the receipt {path}: it is missing or empty"))?;
-    if receipt.known.clouds.is_empty() {
-        bail!("the receipt {path} names no cloud");
+    if receipt.known.clouds.is_empty() && settings.cluster_name.is_none() {
+        bail!("the receipt {path} names no cloud; give --cluster-name and the scope too");
     }
     let mut names = receipt.known.clouds.iter().filter_map(|home| home.scope.get("cluster"));
     if let Some(told) = &settings.cluster_name
@@ -97,11 +108,24 @@ fn lines(report: &Report, repair: bool) -> Vec<String> {
             line.kind, line.id
         ));
     }
-    lines.extend(match report.cloud.exit() {
-        Exit::Done => Some("The cloud shows nothing that can be attributed to the cluster.".into()),
-        Exit::Remains if repair => Some("Cloud resources remain.".into()),
-        Exit::Remains => Some("Nothing was changed. To delete these, add --repair.".into()),
-        _ => None,
+    lines.extend(report.other_clusters.map(|names| match names {
+        [] => "Nothing here has that cluster's name, or any other's. Check the place.".into(),
+        names => {
+            format!("Nothing here has that cluster's name. These clusters are here: {}.", names.join(", "))
+        }
+    }));
+    lines.extend(report.cloud.assets.advice().filter(|_| report.sign_of_life.is_none()));
+    let still_there = report.cloud.still_there();
+    lines.push(match report.cloud.exit() {
+        _ if report.sign_of_life.is_some() => {
+            format!("The cluster may be alive, and using all of this.{still_there}")
+        }
+        Exit::Done => report.cloud.confirmation(),
+        Exit::Remains if !repair && report.cloud.has_deletable() => {
+            format!("Nothing was changed. To delete what is left over, add --repair.{still_there}")
+        }
+        Exit::Remains => format!("Cloud resources remain.{still_there}"),
+        _ => "Nothing is confirmed.".into(),
     });
     lines
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::teardown_policy,
     domain::{ObjectRef, names},
-    engine::cleanup::{InstanceChoice, Task},
+    engine::cleanup::{InstanceChoice, Purpose, Task},
     guard::settings::Settings,
     rules::cluster_plan::Ending,
 };
@@ -26,8 +26,11 @@ pub struct Flags {
     /// What to do with ServiceInstances [default: they count as remaining]
     #[arg(long, value_name = "CHOICE")]
     instances: Option<Choice>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Only let load balancers be created again
-    #[arg(long, conflicts_with_all = ["repair", "receipt", "instances"])]
+    #[arg(long, conflicts_with_all = ["repair", "receipt", "instances", "also", "dry_run"])]
     cancel: bool,
     #[command(flatten)]
     cleanup: CleanupFlags,
@@ -48,8 +51,16 @@ struct Report {
     cloud: cleanup::Report,
     /// Objects that could not be deleted.
     undeleted: Vec<ObjectRef>,
+    /// The same for those that no provider claims: Gateways, bindings, claims, pods, NodePools and NodeClaims.
+    further_undeleted: Vec<String>,
     /// Objects with a load balancer that no provider covers.
     uncovered: Vec<String>,
+    /// Gateways that were deleted, and whose closed-source controller has not finished.
+    unfinished: Vec<String>,
+    /// The objects that count as undeleted are those that a real run would delete.
+    dry_run: bool,
+    #[serde(skip)]
+    has_node_pools: bool,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
@@ -72,25 +83,58 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         Choice::Keep => InstanceChoice::Keep,
     });
     let (task, receipt) = (Task::Teardown { cluster, view, instances }, receipt_for(cluster, Some(&file))?);
-    let (cloud, summary) = cleanup::run(engine, task, &flags.cleanup, receipt, Some(file)).await?;
+    let (cloud, summary) =
+        cleanup::run(engine, task, &flags.cleanup, flags.dry_run, receipt, Some(file)).await?;
     if summary.ending == Ending::NoPlan {
         flags.cleanup.output.narrate("Nothing was changed.");
     }
-    let report = Report { cloud, undeleted: summary.undeleted, uncovered: summary.uncovered };
+    let further = &summary.further_undeleted;
+    let report = Report {
+        cloud,
+        undeleted: summary.undeleted,
+        further_undeleted: further.iter().map(|it| it.object.to_string()).collect(),
+        uncovered: summary.uncovered,
+        unfinished: summary.unfinished,
+        dry_run: flags.dry_run,
+        has_node_pools: further.iter().any(|it| it.purpose == Purpose::Machines),
+    };
     flags.cleanup.output.print(&report, |report| report.lines(flags.cleanup.repair))?;
     Ok(report.exit())
 }
 
 impl Report {
     fn exit(&self) -> Exit {
-        let undeleted = if self.undeleted.is_empty() { Exit::Done } else { Exit::Remains };
-        self.cloud.exit().max(if self.uncovered.is_empty() { undeleted } else { Exit::Unconfirmed })
+        if self.dry_run {
+            return if self.cloud.cause.is_none() { Exit::Done } else { Exit::Unconfirmed };
+        }
+        let cloud = self.cloud.exit();
+        // A Gateway that stays while its resources do is explained by them.
+        if !self.uncovered.is_empty() || !self.unfinished.is_empty() && cloud == Exit::Done {
+            return Exit::Unconfirmed;
+        }
+        cloud.max(if self.undeleted.is_empty() && self.further_undeleted.is_empty() {
+            Exit::Done
+        } else {
+            Exit::Remains
+        })
     }
 
     fn lines(&self, repair: bool) -> Vec<String> {
+        if self.dry_run {
+            return self.cloud.cause.iter().map(|cause| format!("Could not confirm: {cause}")).collect();
+        }
         let mut lines = self.cloud.lines();
         if self.cloud.cause.is_none() {
             lines.extend(self.undeleted.iter().map(|object| format!("{object} could not be deleted.")));
+            lines.extend(self.further_undeleted.iter().map(|object| format!("{object} was not deleted.")));
+            lines.extend(
+                self.has_node_pools.then(|| "NodePools are drained only once all else is confirmed.".into()),
+            );
+            lines.extend(
+                self.unfinished
+                    .iter()
+                    .map(|name| format!("{name} is terminating, and its controller has not finished.")),
+            );
         }
         lines.extend(self.uncovered.iter().map(|name| {
             format!(
@@ -98,14 +142,13 @@ impl Report {
                 names::IGNORE
             )
         }));
-        if !repair && self.cloud.remaining.iter().any(|item| item.blocked_by.is_none()) {
+        if !repair && self.cloud.has_deletable() {
             lines.push("To delete what the controllers left, add --repair.".into());
         }
+        lines.extend(self.cloud.assets.advice());
         lines.push(match self.exit() {
-            Exit::Done => {
-                "The cloud confirms that the cluster's load balancers are gone. It can be destroyed.".into()
-            }
-            _ => "Destroying the cluster now could leak.".into(),
+            Exit::Done => self.cloud.confirmation(),
+            _ => format!("Destroying the cluster now could leak.{}", self.cloud.still_there()),
         });
         lines
     }

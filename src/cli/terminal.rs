@@ -37,6 +37,23 @@ impl OutputFlags {
             Format::Json => drop(writeln!(std::io::stderr(), "{}", text::printable(line.as_ref()))),
         }
     }
+
+    pub fn narrates_to_terminal(&self) -> bool {
+        let is_terminal = match self.output {
+            Format::Text => std::io::stdout().is_terminal(),
+            Format::Json => std::io::stderr().is_terminal(),
+        };
+        is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+    }
+
+    /// Replaces the terminal's current line.
+    pub fn rewrite_line(&self, line: &str) {
+        let mut stream: Box<dyn Write> = match self.output {
+            Format::Text => Box::new(std::io::stdout()),
+            Format::Json => Box::new(std::io::stderr()),
+        };
+        let _ = write!(stream, "\r\x1b[K{}", text::printable(line)).and_then(|()| stream.flush());
+    }
 }
 
 /// Prints a line. Every line is escaped here, so that text from users or clouds cannot control the terminal.

@@ -30,8 +30,8 @@ impl Cluster {
     }
 
     async fn gateway_classes(&self) -> Result<BTreeMap<String, GatewayClass>> {
-        let listed = self.list_if_served(&gateway_class_resource(), None).await?;
-        Ok(listed.iter().map(|class| (class.name_any(), GatewayClass::read(&class.data["spec"]))).collect())
+        let read = |class: &DynamicObject| (class.name_any(), GatewayClass::read(&class.data["spec"]));
+        Ok(self.list_if_served(&gateway_class_resource(), None, read).await?.into_iter().collect())
     }
 
     pub(super) async fn ingress_classes(&self) -> Result<BTreeMap<String, IngressClass>> {

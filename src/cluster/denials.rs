@@ -32,7 +32,7 @@ pub fn is_missing_right(error: &anyhow::Error) -> bool {
 
 /// Whether a listing failed only for lack of a right that earlier releases did not need.
 pub fn is_optional_right_missing(kind: Kind, error: &anyhow::Error) -> bool {
-    kind.info().may_be_denied && is_missing_right(error)
+    kind.info().is_recent && is_missing_right(error)
 }
 
 impl Denials {

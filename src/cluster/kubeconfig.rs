@@ -98,6 +98,12 @@ impl ClusterChoice {
         Ok(contexts.map(|named| Self { context: Some(named.name.clone()), ..self.clone() }).collect())
     }
 
+    pub(super) fn cluster_name(&self) -> Option<String> {
+        let config = self.read_kubeconfig().ok()?;
+        let chosen = self.context.as_ref().or(config.current_context.as_ref())?;
+        Some(config.contexts.iter().find(|named| named.name == *chosen)?.context.as_ref()?.cluster.clone())
+    }
+
     pub(super) async fn config(&self) -> Result<Config> {
         let kubeconfig = self.read_kubeconfig()?;
         let source = match (&self.kubeconfig, &self.context, &kubeconfig.current_context) {

@@ -20,7 +20,7 @@ pub struct Loaded {
     pub not_looked_at: Vec<Error>,
 }
 
-/// A kind that may be denied is then noted as not listed, and is no error.
+/// If the user may not list a recent kind, that is noted in the view, and is no error.
 pub async fn load(cluster: &Cluster, view: &View, kinds: &[Kind]) -> Result<()> {
     load_namespaces(cluster, view).await?;
     view.put_classes(cluster.classes().await?);
@@ -82,7 +82,7 @@ pub async fn load_named(cluster: &Cluster, view: &View, named: &ObjectRef) -> Re
     Ok(loaded)
 }
 
-async fn load_namespaces(cluster: &Cluster, view: &View) -> Result<()> {
+pub async fn load_namespaces(cluster: &Cluster, view: &View) -> Result<()> {
     let put = |namespace: Namespace| {
         view.put_namespace(&namespace);
         Ok(namespace.name_any())

@@ -9,8 +9,10 @@ mod lean;
 pub mod lease;
 mod load;
 pub mod namespaces;
+pub mod plain_objects;
 pub mod readiness;
 mod reads;
+pub mod storage;
 pub mod teardown_policy;
 mod view;
 mod watch;
@@ -31,7 +33,9 @@ use kube::{
 pub use kubeconfig::{ClusterChoice, Probe};
 use tower::{buffer::BufferLayer, retry::RetryLayer};
 
-pub use load::{Loaded, load, load_despite_failures, load_named, load_objects_despite_failures, load_one};
+pub use load::{
+    Loaded, load, load_despite_failures, load_named, load_namespaces, load_objects_despite_failures, load_one,
+};
 pub use view::View;
 pub use watch::{Change, watch, watch_deployments, watch_gateway_classes};
 
@@ -53,6 +57,8 @@ pub struct Cluster {
     pub uid: String,
     /// The API server's URL.
     pub server: String,
+    /// The kubeconfig's name for the cluster. The clouds' own tools put its place there.
+    pub name: Option<String>,
     pub install_namespace: String,
     /// The kinds of IngressClass parameters to read, as the providers name them.
     class_parameters: Vec<ParametersKind>,
@@ -79,6 +85,7 @@ impl Cluster {
             watch_client,
             uid: uid.context("kube-system has no UID")?,
             server: server.to_string(),
+            name: choice.cluster_name(),
             install_namespace: choice.install_namespace.clone(),
             class_parameters,
         })
@@ -92,9 +99,19 @@ impl Cluster {
             client,
             uid: uid.into(),
             server: "https://api.example.com".into(),
+            name: None,
             install_namespace: crate::domain::names::DEFAULT_NAMESPACE.into(),
             class_parameters: Vec::new(),
         }
+    }
+
+    /// Whether this is the API server's host name or address. It may be given as a URL.
+    pub fn is_served_at(&self, address: &str) -> bool {
+        let host_of = |url: &str| {
+            Some(url.parse::<axum::http::Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned())
+        };
+        let other = if address.contains("://") { host_of(address) } else { Some(address.to_owned()) };
+        host_of(&self.server).zip(other).is_some_and(|(own, other)| own.eq_ignore_ascii_case(&other))
     }
 
     pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {

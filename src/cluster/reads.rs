@@ -111,21 +111,17 @@ impl Cluster {
     }
 
     /// Objects that are of no guarded kind, in one namespace or in all. There are none if their API is not served.
-    pub async fn list_if_served(
+    pub(super) async fn list_if_served<T>(
         &self,
         resource: &ApiResource,
         namespace: Option<&str>,
-    ) -> Result<Vec<DynamicObject>> {
+        read: impl Fn(&DynamicObject) -> T,
+    ) -> Result<Vec<T>> {
         if !self.serves_resource(resource).await? {
             return Ok(Vec::new());
         }
-        let slim = |mut object: DynamicObject| {
-            object.metadata.managed_fields = None;
-            Ok(object)
-        };
-        list(&self.dynamic(resource, namespace), slim)
-            .await
-            .with_context(|| format!("cannot list {}", resource.plural))
+        let listed = list(&self.dynamic(resource, namespace), |object| Ok(read(&object))).await;
+        listed.with_context(|| format!("cannot list {}", resource.plural))
     }
 
     pub(super) fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {

@@ -15,7 +15,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, unless_missing};
+use super::{Cluster, plain_objects::PlainKind, unless_missing};
 use crate::domain::{
     Kind,
     kinds::{KindInfo, ingress},
@@ -54,18 +54,14 @@ fn request(object: &str, annotations: &[BalancerAnnotation]) -> String {
         let KindInfo { group, kind: name, .. } = kind.info();
         format!("request.kind.group == '{group}' && request.kind.kind == '{name}' ? ({}) : ", of_kind(kind))
     });
-    cases.concat() + "''"
+    cases.concat() + "'another kind'"
 }
 
-fn policy(annotations: &[BalancerAnnotation]) -> Value {
-    let rules = Kind::ALL.map(Kind::info).map(|kind| {
-        json!({
-            "apiGroups": [kind.group],
-            "apiVersions": ["*"],
-            "resources": [kind.plural],
-            "operations": ["CREATE", "UPDATE"],
-        })
-    });
+fn policy(annotations: &[BalancerAnnotation], further: &[PlainKind]) -> Value {
+    let rule = |group, plural, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [plural], "operations": operations});
+    let guarded = Kind::ALL.map(Kind::info).map(|kind| rule(kind.group, kind.plural, &["CREATE", "UPDATE"]));
+    let further = further.iter().map(|kind| rule(kind.group, kind.plural, &["CREATE"]));
+    let rules = Vec::from_iter(guarded.into_iter().chain(further));
     let is_exempt = format!(
         "has(object.metadata.deletionTimestamp) || {} == 'true'",
         annotation("object", names::IGNORE)
@@ -94,8 +90,12 @@ fn policy(annotations: &[BalancerAnnotation]) -> Value {
     })
 }
 
-/// Applies the policy. Returns whether it was seen to take effect.
-pub async fn impose(cluster: &Cluster, annotations: &[BalancerAnnotation]) -> Result<bool> {
+/// Applies the policy, which also refuses any new object of the `further` kinds. Returns whether it was seen to take effect.
+pub async fn impose(
+    cluster: &Cluster,
+    annotations: &[BalancerAnnotation],
+    further: &[PlainKind],
+) -> Result<bool> {
     let binding = json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingAdmissionPolicyBinding",
@@ -106,12 +106,17 @@ pub async fn impose(cluster: &Cluster, annotations: &[BalancerAnnotation]) -> Re
     let apply = async {
         cluster
             .all::<ValidatingAdmissionPolicy>()
-            .patch(NAME, &params, &Patch::Apply(policy(annotations)))
+            .patch(NAME, &params, &Patch::Apply(policy(annotations, further)))
             .await?;
         cluster.all::<ValidatingAdmissionPolicyBinding>().patch(NAME, &params, &Patch::Apply(binding)).await
     };
     apply.await.context("cannot stop new load balancers from being created, so nothing was deleted")?;
     becomes(cluster, true).await
+}
+
+pub async fn is_in_force(cluster: &Cluster) -> Result<bool> {
+    let binding = unless_missing(cluster.all::<ValidatingAdmissionPolicyBinding>().get_metadata(NAME).await);
+    Ok(binding.context("cannot read whether a teardown is under way")?.is_some())
 }
 
 /// Deletes the policy. Returns whether there was one.

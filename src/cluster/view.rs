@@ -110,6 +110,12 @@ impl View {
         self.subjects_in(|_| true)
     }
 
+    pub fn subjects_of(&self, kind: Kind) -> Vec<Arc<Subject>> {
+        let objects = self.objects.read();
+        let buckets = objects.iter().filter(|((other, _), _)| *other == kind);
+        buckets.flat_map(|(_, bucket)| bucket.values()).map(|tracked| tracked.subject.clone()).collect()
+    }
+
     pub fn subjects_in(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<Arc<Subject>> {
         let objects = self.objects.read();
         let buckets = objects.iter().filter(|((_, namespace), _)| is_chosen(namespace));
@@ -357,9 +363,7 @@ impl View {
     /// Other living objects that could want this one's resources.
     pub fn neighbours(&self, object: &ObjectRef) -> Vec<Arc<Subject>> {
         let mut neighbours = if object.kind.info().shares_resources {
-            let objects = self.objects.read();
-            let buckets = objects.iter().filter(|((kind, _), _)| *kind == object.kind);
-            buckets.flat_map(|(_, bucket)| bucket.values()).map(|tracked| tracked.subject.clone()).collect()
+            self.subjects_of(object.kind)
         } else {
             Vec::from_iter(self.named(object).map(|tracked| tracked.subject))
         };

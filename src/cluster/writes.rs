@@ -161,17 +161,6 @@ impl<'a> Edit<'a> {
 }
 
 impl Cluster {
-    /// Deletes the object only if it is still the version that was read, since a later one may have been opted out.
-    pub async fn delete_object(&self, subject: &Subject) -> kube::Result<()> {
-        let Subject { reference, resource_version, .. } = subject;
-        let params = DeleteParams::background().preconditions(Preconditions {
-            uid: Some(reference.uid.clone()),
-            resource_version: Some(resource_version.clone()),
-        });
-        let api = self.objects(reference.kind, &reference.namespace);
-        unless_missing(api.delete(&reference.name, &params).await).map(drop)
-    }
-
     pub async fn create_footprint(&self, footprint: &Footprint) -> kube::Result<Footprint> {
         self.all().create(&post_params(), footprint).await
     }

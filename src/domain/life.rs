@@ -18,13 +18,23 @@ pub enum Sign {
 /// What one cloud shows. A sign that a provider leaves out keeps the cluster from being swept.
 #[derive(Clone, Debug, Default)]
 pub struct SignsOfLife {
+    /// Apart from those in `karpenter_machines`.
     pub machines: Sign,
+    /// They outlive a cluster, and a sweep may be asked to terminate them.
+    pub karpenter_machines: Vec<KarpenterMachine>,
     /// Of any size.
     pub scaling_groups: Sign,
     /// What a managed control plane keeps in the customer's account.
     pub control_plane: Sign,
     /// The cloud's list of managed clusters.
     pub registry: Sign,
+}
+
+#[derive(Clone, Debug)]
+pub struct KarpenterMachine {
+    pub id: String,
+    /// It is being terminated. That is no sign of life, but a load balancer can still show it as a backend.
+    pub is_ending: bool,
 }
 
 impl Sign {
@@ -40,7 +50,7 @@ impl Sign {
 impl SignsOfLife {
     /// Each sign, with what it is a sign of.
     pub fn named(self) -> [(&'static str, Sign); 4] {
-        let Self { machines, scaling_groups, control_plane, registry } = self;
+        let Self { machines, scaling_groups, control_plane, registry, karpenter_machines: _ } = self;
         [
             ("its machines", machines),
             ("its scaling groups", scaling_groups),

@@ -1,6 +1,7 @@
 //! The types that every other layer works with, and the formats in which they are stored.
 
 pub mod address;
+pub mod asset;
 mod checks;
 mod clock;
 mod edit;
@@ -17,7 +18,9 @@ mod remark;
 pub mod text;
 mod text_map;
 mod timing;
+pub mod volume;
 
+pub use asset::{Asset, Category};
 pub use checks::{Backends, Check, Checks};
 pub use clock::{Clock, TimeMath};
 pub use edit::{Notice, Withdrawal};
@@ -27,7 +30,7 @@ pub use footprint::{
 };
 pub use identity::{Identity, Scope};
 pub use kinds::{Kind, Makes, Manifest, ObjectRef, Spec, Subject};
-pub use life::{Sign, SignsOfLife};
+pub use life::{KarpenterMachine, Sign, SignsOfLife};
 pub use node::Node;
 pub use remark::Remark;
 pub use text_map::TextMap;

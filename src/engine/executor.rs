@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use super::{Engine, recheck::Recheck};
 use crate::{
     cluster::{Cluster, View},
-    domain::{Finding, ObjectRef, ResourceId, Scope, TimeMath, Unknown},
+    domain::{Finding, ObjectRef, ResourceId, Scope, TimeMath, Unknown, volume::Volume},
     provider::{DeleteRequest, Provider, Query},
     rules::{
         plan::backoff,
@@ -60,6 +60,14 @@ pub struct Deletion<'a> {
     pub verdict: &'a Verdict,
     /// The objects that it was made for. A resource that serves the whole cluster has none.
     pub owners: &'a [ObjectRef],
+    /// For a disk: the cluster's PersistentVolumes that pointed at it when the verdict was given.
+    pub volumes: Option<&'a [Volume]>,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn of(finding: &'a Finding, verdict: &'a Verdict, owners: &'a [ObjectRef]) -> Self {
+        Self { finding, verdict, owners, volumes: None }
+    }
 }
 
 #[derive(Default)]

@@ -122,7 +122,7 @@ impl<'a> FreshRead<'a> {
         let owners = std::slice::from_ref(self.object);
         let approved = verdicts.iter().filter(|(finding, _)| approved(&finding.resource));
         batch
-            .execute(approved.map(|(finding, verdict)| Deletion { finding, verdict, owners }).collect())
+            .execute(approved.map(|(finding, verdict)| Deletion::of(finding, verdict, owners)).collect())
             .await
     }
 }

@@ -1,6 +1,7 @@
 //! Audit, repair, teardown and sweep. Nothing here reads a flag, the terminal or the environment, so one process
 //! can run an [`Engine`] for each of several clusters.
 
+pub mod assets;
 pub mod audit;
 pub mod cleanup;
 mod executor;

@@ -11,8 +11,8 @@ use futures::future::try_join_all;
 
 use super::executor::{Batch, Deletion, JudgedCluster};
 use crate::{
-    cluster::{Cluster, View},
-    domain::{Kind, ObjectRef, Reach, Subject, Unknown, kinds::Classes, parse},
+    cluster::{self, Cluster, View},
+    domain::{Kind, ObjectRef, Reach, Subject, Unknown, kinds::Classes, parse, volume::Volume},
     provider::Provider,
     rules::recheck::{self, Objection, OwnerState},
 };
@@ -26,6 +26,8 @@ pub struct Recheck<'a> {
     classes: Arc<Classes>,
     listed: BTreeMap<KindInNamespace<'a>, Vec<Subject>>,
     owners: BTreeMap<&'a ObjectRef, UnderOwnersName>,
+    /// All that the cluster has, if a disk is to be deleted.
+    volumes: Vec<Volume>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,10 @@ impl<'a> Recheck<'a> {
             try_join_all(listings.iter().map(|(kind, namespace)| api.subjects_in(*kind, *namespace))).await?;
         // The owners are read last: a listing can take long, and an owner's opt-out is the likeliest change.
         let states = try_join_all(owners.iter().map(|owner| read_owner(api, owner))).await?;
+        let has_disk = request.iter().any(|deletion| deletion.volumes.is_some());
+        let volumes = if has_disk { read_volumes(api, batch).await? } else { Vec::new() };
         Ok(Self {
+            volumes,
             batch,
             judged,
             classes,
@@ -72,6 +77,11 @@ impl<'a> Recheck<'a> {
             if let Some(subject) = under_its_name.find(|subject| self.asks_anew(subject)) {
                 return Err(refusal(&subject.reference, Objection::Changed));
             }
+        }
+        if let Some(judged) = deletion.volumes {
+            recheck::check_volumes(deletion.finding, judged, &self.volumes).map_err(|objection| {
+                Unknown::new(format!("the volume of {} {objection}", deletion.finding.resource))
+            })?;
         }
         let could_want = |other: &&Subject| {
             deletion.finding.reach == Reach::EveryBalancer && provider.claim(other, &self.classes).is_some()
@@ -120,6 +130,13 @@ fn listings<'a>(
 /// An inferred object's names come from a cloud's tags. They may be missing, and must not steer a URL.
 fn is_name(text: &str) -> bool {
     parse::word(text).is_ok()
+}
+
+async fn read_volumes(cluster: &Cluster, batch: &Batch<'_>) -> Result<Vec<Volume>> {
+    // A view of its own, since a namespace may have been opted out meanwhile.
+    let view = View::new(&cluster.uid, batch.engine.clock);
+    cluster::load_namespaces(cluster, &view).await?;
+    Ok(cluster.volumes(&view).await?.into_iter().map(|it| it.volume).collect())
 }
 
 async fn read_owner(cluster: &Cluster, object: &ObjectRef) -> Result<UnderOwnersName> {

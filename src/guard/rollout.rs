@@ -29,8 +29,8 @@ pub async fn wait_for_older_replicas(cluster: &Cluster, view: &View) {
 
 /// Waiting then protects nobody, and would leave held Gateways unattended.
 fn has_guarded_gateways(view: &View) -> bool {
-    view.footprints().iter().any(|footprint| footprint.spec.object.kind == Kind::Gateway)
-        || view.subjects().iter().any(|it| it.reference.kind == Kind::Gateway && it.is_guarded())
+    view.footprints().iter().any(|footprint| footprint.spec.object.kind.info().is_recent)
+        || view.subjects_of(Kind::Gateway).iter().any(|it| it.is_guarded())
 }
 
 /// It lists, since the guard has no right to get a Deployment.

@@ -1,9 +1,14 @@
 //! What a cloud's own data says of a whole cluster, for when its objects are gone or were never recorded.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 
-use super::{ClusterQuery, Provider};
-use crate::domain::{Finding, Identity, Node, ObjectRef, SignsOfLife, Unknown};
+use super::{AssetQuery, ClusterQuery, Provider};
+use crate::{
+    cluster::Cluster,
+    domain::{Asset, Category, Finding, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown},
+};
 
 #[async_trait]
 pub trait Cloud: Provider {
@@ -11,6 +16,24 @@ pub trait Cloud: Provider {
     async fn list_cluster(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<ClusterListing, Unknown>;
 
     async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown>;
+
+    /// Only called for the categories that its profile names.
+    async fn list_assets(
+        &self,
+        _category: Category,
+        _query: AssetQuery<'_>,
+    ) -> Result<AssetListing, Unknown> {
+        Err(Unknown::new(format!("provider {} cannot list that", self.name())))
+    }
+
+    /// The names or ids of all clusters that have left a mark in the scope.
+    async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown>;
+
+    /// Where a managed cluster that has no Nodes is, by the cloud's list of clusters. The result serves the preflight
+    /// as a recorded scope. `None` means that the kubeconfig does not suggest this cloud.
+    async fn look_up(&self, _cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+        Ok(None)
+    }
 
     /// What a leftover of this kind is in the way of.
     fn blocks(&self, kind: &str) -> &'static str;
@@ -24,6 +47,26 @@ pub struct ClusterListing {
     pub ownerless: Vec<Finding>,
     /// Resources that serve every load balancer of the cluster, and may go once it is emptied.
     pub cluster_wide: Vec<Finding>,
+}
+
+/// The assets of one category. It leaves out the disks and machines that are plainly another cluster's.
+#[derive(Default)]
+pub struct AssetListing {
+    pub assets: Vec<Asset>,
+    /// Reads that failed, while the others worked.
+    pub failures: Vec<Unknown>,
+    /// What no read could show, and why.
+    pub left_out: Vec<String>,
+}
+
+impl AssetListing {
+    /// The items of a read that the rest can do without. There are none if it failed.
+    pub fn unless_failed<T>(&mut self, read: Result<Vec<T>, Unknown>) -> Vec<T> {
+        read.unwrap_or_else(|failure| {
+            self.failures.push(failure);
+            Vec::new()
+        })
+    }
 }
 
 /// An object that a resource's name or tags mention. [`Provider::find`] then finds the rest of its resources.

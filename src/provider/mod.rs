@@ -25,12 +25,12 @@ mod terms;
 mod tls;
 
 use async_trait::async_trait;
-pub use cloud::{Cloud, ClusterListing, ClusterProof, InferredObject};
+pub use cloud::{AssetListing, Cloud, ClusterListing, ClusterProof, InferredObject};
 pub use environment::{CallCounter, Environment, Variables};
 #[cfg(test)]
 pub use instances::PACE as INSTANCE_PACE;
 pub use profile::{Dependency, Detection, GuardedObject, NeededObject, Profile};
-pub use query::{ClusterQuery, DeleteRequest, Found, Neighbours, Query};
+pub use query::{AssetQuery, ClusterQuery, DeleteRequest, Found, Neighbours, Query};
 pub use registry::{
     PROFILES, ProviderFlags, balancer_annotations, class_parameters, managed_namespaces, names,
 };

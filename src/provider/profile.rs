@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     cluster::teardown_policy::BalancerAnnotation,
     domain::{
-        Kind, ObjectRef, Pace, Record, Subject,
+        Category, Kind, ObjectRef, Pace, Record, Subject,
         kinds::{Classes, ingress::ParametersKind},
     },
 };
@@ -26,6 +26,13 @@ pub struct Profile {
     pub balancer_annotations: &'static [BalancerAnnotation],
     /// Where the cloud's own add-ons run. It may deny all other writes there, also the removal of our finalizer.
     pub managed_namespaces: &'static [&'static str],
+    /// The categories that [`super::Cloud::list_assets`] can list.
+    pub assets: &'static [Category],
+    /// The drivers whose PersistentVolumes are its disks.
+    pub disk_drivers: &'static [&'static str],
+    /// Whether a GatewayClass of this name and controller has its load balancers built by the cloud's own
+    /// closed-source controller. That may build anew what a foreign finalizer keeps, so such Gateways are not held.
+    pub is_closed_source_class: fn(&str, &str) -> bool,
     /// What else in the cluster must stay until one object is cleaned up.
     pub dependencies: fn(&GuardedObject) -> Vec<Dependency>,
 }
@@ -76,6 +83,9 @@ impl Profile {
             class_parameters: &[],
             balancer_annotations: &[],
             managed_namespaces: &[],
+            assets: &[],
+            disk_drivers: &[],
+            is_closed_source_class: |_, _| false,
             dependencies: |_| Vec::new(),
         }
     }

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::View,
-    domain::{Finding, ObjectRef, Record, Scope, Subject, address, kinds::Classes},
+    domain::{
+        Finding, Node, ObjectRef, Record, Scope, Subject, address, kinds::Classes, receipt::Receipt,
+        volume::Volume,
+    },
 };
 
 /// A question about one object.
@@ -32,6 +35,32 @@ pub struct ClusterQuery<'a> {
     pub inspect_since: Option<Timestamp>,
     /// Whether the resource with this id is known to be wanted. A listing may leave it out, to save memory.
     pub is_wanted: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// A question about one category of a cluster's assets.
+#[derive(Clone, Copy)]
+pub struct AssetQuery<'a> {
+    pub cluster: ClusterQuery<'a>,
+    /// All that the cluster is known to have had.
+    pub nodes: &'a [Node],
+    /// It has the cluster's volumes and Gateways, and what earlier reads found.
+    pub receipt: &'a Receipt,
+    /// The assets may be deleted, so the checks that take a call for each are needed too.
+    pub is_asked: bool,
+}
+
+impl<'a> AssetQuery<'a> {
+    /// The ids of this kind that were ever seen to be the cluster's.
+    pub fn on_record(self, kind: &str) -> impl Iterator<Item = &'a str> {
+        self.receipt.attributed().filter(move |line| line.kind == kind).map(|line| &*line.id)
+    }
+
+    /// The handles of the known volumes that `points_at_it` accepts.
+    pub fn handles(self, points_at_it: impl Fn(&Volume) -> bool) -> Vec<String> {
+        let volumes =
+            self.receipt.known.volumes.iter().filter(|it| !it.handle.is_empty() && points_at_it(it));
+        volumes.map(|volume| volume.handle.clone()).collect()
+    }
 }
 
 impl<'a> Query<'a> {

@@ -31,6 +31,8 @@ pub struct Providers {
     slots: Vec<Slot>,
     /// Those that `--provider` names. If it names none, they are detected.
     chosen: Vec<String>,
+    /// Those that have a flag set.
+    mentioned: Vec<String>,
     environment: Environment,
     living: LivingObjects,
 }
@@ -44,7 +46,10 @@ pub struct Claim<'a> {
 
 impl Providers {
     pub fn new(flags: &ProviderFlags, chosen: &[String], environment: Environment) -> Self {
-        Self::of(registry::build(flags, &environment), chosen, environment)
+        Self {
+            mentioned: flags.mentioned(),
+            ..Self::of(registry::build(flags, &environment), chosen, environment)
+        }
     }
 
     pub fn of(providers: Vec<Arc<dyn Provider>>, chosen: &[String], environment: Environment) -> Self {
@@ -53,6 +58,7 @@ impl Providers {
         Self {
             slots: providers.into_iter().map(slot).collect(),
             chosen: chosen.to_vec(),
+            mentioned: Vec::new(),
             environment,
             living,
         }
@@ -74,15 +80,34 @@ impl Providers {
     /// Checks a provider now, and notes the outcome. `None` means that it is not in use here.
     pub async fn preflight(&self, provider: &dyn Provider) -> anyhow::Result<Option<ProviderState>> {
         let recorded = self.state(provider.name()).and_then(|state| state.scope);
-        let in_use = if self.chosen.is_empty() {
-            recorded.is_some() || self.detect(provider).await?
-        } else {
-            self.chosen.iter().any(|name| name == provider.name())
+        let is_among = |names: &[String]| names.iter().any(|name| name == provider.name());
+        let may_be_in_use = self.chosen.is_empty() || is_among(&self.chosen);
+        let (has_no_nodes, looked_up) = match provider.cloud().zip(self.environment.cluster.as_ref()) {
+            // A guard runs on a Node.
+            Some((cloud, cluster))
+                if may_be_in_use
+                    && recorded.is_none()
+                    && !self.environment.is_guard
+                    && self.environment.some_nodes().await?.is_empty() =>
+            {
+                (true, cloud.look_up(cluster).await.transpose())
+            }
+            _ => (false, None),
         };
+        let in_use = is_among(&self.chosen)
+            || may_be_in_use
+                && (recorded.is_some()
+                    || looked_up.is_some()
+                    || has_no_nodes && is_among(&self.mentioned)
+                    || self.detect(provider).await?);
         let state = if in_use {
-            Some(match provider.preflight(recorded.as_ref()).await {
+            let (registered, failure) = looked_up.map_or((None, None), |it| (it.clone().ok(), it.err()));
+            Some(match provider.preflight(recorded.as_ref().or(registered.as_ref())).await {
                 Ok(scope) => ProviderState { scope: Some(scope), problem: None },
-                Err(unknown) => ProviderState { scope: recorded, problem: Some(unknown.cause) },
+                Err(unknown) => {
+                    let causes = Vec::from_iter(failure.into_iter().chain([unknown]).map(|it| it.cause));
+                    ProviderState { scope: recorded, problem: Some(causes.join("; ")) }
+                }
             })
         } else {
             None

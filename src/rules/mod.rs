@@ -1,5 +1,6 @@
 //! Every decision to hold, let go or delete. These are pure: they do no I/O, and are told the time.
 
+pub mod assets;
 pub mod cluster_plan;
 mod delete_limit;
 pub mod entries;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::{Finding, Subject};
+use crate::domain::{Finding, Subject, volume::Volume};
 
 /// On whose word a resource is deleted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +62,13 @@ pub fn check_owner(
         Mandate::WholeCluster if now.is_opted_out || is_kept_by_release => Err(Objection::OptedOut),
         Mandate::Unattended | Mandate::NamedObject | Mandate::WholeCluster => Ok(()),
     }
+}
+
+/// `judged` are the volumes that pointed at the disk when its verdict was given, and `now` all that the cluster has.
+pub fn check_volumes(disk: &Finding, judged: &[Volume], now: &[Volume]) -> Result<(), Objection> {
+    let name = disk.resource.id.rsplit('/').next().unwrap_or_default();
+    let now = Vec::from_iter(now.iter().filter(|volume| volume.disk_name().eq_ignore_ascii_case(name)));
+    if now.into_iter().eq(judged) { Ok(()) } else { Err(Objection::Changed) }
 }
 
 /// Whether another object asks for something that the verdict did not take into account. `judged` is that

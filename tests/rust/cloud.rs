@@ -173,10 +173,18 @@ impl Cloud for TestProvider {
         let machines = Sign::of(self.0.state().has_machine.then(|| "a machine exists".into()));
         Ok(SignsOfLife {
             machines,
+            karpenter_machines: Vec::new(),
             scaling_groups: Sign::Absent,
             control_plane: Sign::Absent,
             registry: Sign::Absent,
         })
+    }
+
+    async fn cluster_names(
+        &self,
+        _: ClusterQuery<'_>,
+    ) -> Result<std::collections::BTreeSet<String>, Unknown> {
+        Ok(Default::default())
     }
 
     fn blocks(&self, _: &str) -> &'static str {

@@ -13,7 +13,7 @@ pub const INFO: KindInfo = KindInfo {
     short: "gtw",
     makes: Makes::LoadBalancer,
     is_optional: true,
-    may_be_denied: true,
+    is_recent: true,
     is_custom_resource: true,
     is_cluster_scoped: false,
     has_conditions: false,

@@ -13,7 +13,7 @@ pub const INFO: KindInfo = KindInfo {
     short: "ing",
     makes: Makes::LoadBalancer,
     is_optional: false,
-    may_be_denied: false,
+    is_recent: false,
     is_custom_resource: false,
     is_cluster_scoped: false,
     has_conditions: false,

@@ -14,7 +14,7 @@ pub const CATALOG: KindInfo = KindInfo {
     short: "serviceinstances.servicecatalog.k8s.io",
     makes: Makes::ServiceInstance,
     is_optional: true,
-    may_be_denied: false,
+    is_recent: false,
     is_custom_resource: true,
     is_cluster_scoped: false,
     // Their controllers own the whole status.

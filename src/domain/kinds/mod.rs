@@ -60,8 +60,9 @@ pub struct KindInfo {
     pub makes: Makes,
     /// Its API may be missing, or come and go while cloudhold runs.
     pub is_optional: bool,
-    /// Earlier releases needed no right to list it, so a denial fails only what is about an object of this kind.
-    pub may_be_denied: bool,
+    /// The first release did not know it, and needed no right to list it. So a denial fails only what is about an
+    /// object of this kind.
+    pub is_recent: bool,
     /// Its status subresource cannot change finalizers or annotations.
     pub is_custom_resource: bool,
     pub is_cluster_scoped: bool,

@@ -10,7 +10,7 @@ pub const INFO: KindInfo = KindInfo {
     short: "svc",
     makes: Makes::LoadBalancer,
     is_optional: false,
-    may_be_denied: false,
+    is_recent: false,
     is_custom_resource: false,
     is_cluster_scoped: false,
     has_conditions: true,

@@ -10,7 +10,8 @@ use super::Receipt;
 use crate::domain::text;
 
 const KIND: &str = "CloudholdReceipt";
-const VERSION: u64 = 1;
+/// Version 2 adds Gateways, volumes and assets.
+const VERSION: u64 = 2;
 
 impl Receipt {
     pub fn to_text(&self) -> Result<String> {
@@ -28,6 +29,16 @@ fn checksum(content: &Value) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(sorted.to_string())))
 }
 
+/// The oldest version that can hold the receipt, so that an earlier release reads it wherever it can.
+fn version_of(Receipt { known, assets, .. }: &Receipt) -> u64 {
+    let has_new_kind = known.objects.iter().any(|known| known.object.kind.info().is_recent);
+    if has_new_kind || !known.volumes.is_empty() || !known.gateways.is_empty() || !assets.is_empty() {
+        2
+    } else {
+        1
+    }
+}
+
 fn render(receipt: &Receipt) -> Result<String> {
     #[derive(serde::Serialize)]
     struct Stored<'a> {
@@ -37,7 +48,8 @@ fn render(receipt: &Receipt) -> Result<String> {
         #[serde(flatten)]
         receipt: &'a Receipt,
     }
-    let stored = Stored { kind: KIND, version: VERSION, checksum: checksum(&json!(receipt)), receipt };
+    let stored =
+        Stored { kind: KIND, version: version_of(receipt), checksum: checksum(&json!(receipt)), receipt };
     Ok(serde_json::to_string_pretty(&stored)? + "\n")
 }
 
@@ -49,7 +61,7 @@ fn parse(bytes: &[u8]) -> Result<Receipt> {
     let (kind, version, claimed) = (take("kind"), take("version"), take("checksum"));
     ensure!(kind == KIND, "it is not a receipt: its kind is not {KIND}");
     match version.as_u64() {
-        Some(VERSION) => {}
+        Some(1..=VERSION) => {}
         Some(newer) if newer > VERSION => {
             bail!("it has version {newer}, and this cloudhold reads up to {VERSION}; use a newer cloudhold")
         }
@@ -105,7 +117,7 @@ mod tests {
     #[test]
     fn an_edit_is_refused_with_its_cause() {
         let edits = [
-            ("\"version\": 1", "\"version\": 2, \"later\": true", "use a newer cloudhold"),
+            ("\"version\": 1", "\"version\": 3, \"later\": true", "use a newer cloudhold"),
             ("\"version\": 1", "\"version\": \"1\"", "is not a version"),
             (KIND, "List", "not a receipt"),
             ("\"c1\"", "\"c10\"", "checksum"),

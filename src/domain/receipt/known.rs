@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{
     Home, Identity, Makes, Node, ObjectRef, Record, Release, Sighting, Subject, Unknown,
     address::{self, Unseen},
+    volume::Volume,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,22 @@ pub struct KnownCluster {
     /// deleted, and would then look like objects whose own load balancer nobody can confirm.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub republishers: BTreeSet<String>,
+    /// The PersistentVolumes that are a cloud's disks, as last seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gateways: Vec<KnownGateway>,
+}
+
+/// A Gateway whose controller is closed source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KnownGateway {
+    /// `namespace/name`
+    pub name: String,
+    pub addresses: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub opted_out: bool,
 }
 
 /// One object of the cluster. It is kept after the object has gone, because the resource that names the object
@@ -164,6 +181,17 @@ impl KnownCluster {
         living.extend(Vec::from_iter(former));
         self.nodes.extend(ids);
         living
+    }
+
+    pub fn note_gateway(&mut self, gateway: &Subject, opted_out: bool) {
+        let (name, addresses) = (gateway.reference.path(), gateway.addresses.clone());
+        match self.gateways.iter_mut().find(|known| known.name == name) {
+            Some(known) => {
+                include(&mut known.addresses, addresses);
+                known.opted_out = opted_out;
+            }
+            None => self.gateways.push(KnownGateway { name, addresses, opted_out }),
+        }
     }
 
     /// Adds the object if it is new.

@@ -3,10 +3,12 @@
 mod format;
 mod known;
 
-pub use known::{KnownCluster, KnownObject};
+use std::collections::BTreeMap;
+
+pub use known::{KnownCluster, KnownGateway, KnownObject};
 use serde::{Deserialize, Serialize};
 
-use super::{ResourceId, kinds::instance};
+use super::{Category, ResourceId, kinds::instance};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -14,6 +16,9 @@ pub struct Receipt {
     pub cluster: ClusterIdentity,
     pub known: KnownCluster,
     pub resources: Vec<Line>,
+    /// The cluster's own resources that are no part of a guarded object's load balancer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub assets: BTreeMap<Category, Vec<Line>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,8 +66,8 @@ impl Line {
 impl Receipt {
     /// Returns the outcome that the resource had, if it is listed.
     pub fn set_outcome(&mut self, resource: &ResourceId, outcome: Outcome) -> Option<Outcome> {
-        let line =
-            self.resources.iter_mut().find(|line| line.id == resource.id && line.kind == resource.kind)?;
+        let mut lines = self.assets.values_mut().flatten().chain(&mut self.resources);
+        let line = lines.find(|line| line.id == resource.id && line.kind == resource.kind)?;
         Some(std::mem::replace(&mut line.outcome, outcome))
     }
 
@@ -74,6 +79,15 @@ impl Receipt {
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
-        self.resources.iter().filter(|line| line.outcome == outcome).count()
+        self.lines().filter(|line| line.outcome == outcome).count()
+    }
+
+    /// Every resource that was ever seen to be the cluster's.
+    pub fn attributed(&self) -> impl Iterator<Item = &Line> {
+        self.lines().filter(|line| line.outcome != Outcome::Unattributed)
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.resources.iter().chain(self.assets.values().flatten())
     }
 }

@@ -8,15 +8,18 @@ mod search;
 use std::{collections::HashSet, time::Duration};
 
 use self::search::CloudSearch;
-use super::Engine;
+use super::{
+    Engine,
+    assets::{Assets, Sources},
+};
 use crate::{
     cluster::{self, Cluster, View},
     domain::{
-        Kind, Makes, Phase, TimeMath, Unknown,
+        Category, Kind, Makes, Phase, TimeMath, Unknown,
         receipt::{KnownCluster, KnownObject, Receipt},
     },
     provider::ClusterQuery,
-    rules::{entries::Entry, outcomes},
+    rules::{assets::Situation, entries::Entry, outcomes},
 };
 
 /// It is shorter than the settling time. An address that is hidden for longer only makes a command refuse.
@@ -56,11 +59,12 @@ pub struct Audit<'a> {
     pub omits_wanted: bool,
 }
 
-/// Finds the cluster's clouds, audits them once, and adds the result to the receipt.
+/// Finds the cluster's clouds, audits them once, fills `assets`, and adds the result to the receipt.
 pub async fn once(
     engine: &Engine,
     cluster: &Cluster,
     view: &View,
+    assets: &mut Assets,
     receipt: &mut Receipt,
 ) -> Result<Vec<Entry>, Unknown> {
     receipt.known.clouds = scope::find_clouds(&engine.providers, &receipt.known.clouds).await?;
@@ -69,9 +73,20 @@ pub async fn once(
     }
     let audit =
         Audit { engine, source: Source::Listed(cluster, view), is_emptied: false, omits_wanted: false };
+    let not_before = engine.clock.now();
     let entries = audit.take_with_new_addresses(&mut receipt.known, Duration::ZERO).await?;
     scope::check(&engine.providers, view, &mut receipt.known, &entries)?;
     outcomes::note_clouds(receipt, &entries);
+    let sources = Sources {
+        engine,
+        living: Some((cluster, view)),
+        situation: Situation::Living,
+        balancers: &entries,
+        not_before,
+    };
+    for category in Category::ALL {
+        assets.read(category, sources, receipt).await;
+    }
     Ok(entries)
 }
 

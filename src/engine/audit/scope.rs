@@ -16,7 +16,7 @@ const ADVICE: &str = "check the scope, or opt the object out";
 const IF_DELETED: &str = "if its load balancer was deleted, delete the object and start with a new receipt";
 
 pub fn no_cloud() -> Unknown {
-    Unknown::new("no cloud was detected from the Nodes; set --provider")
+    Unknown::new("no cloud was detected from the Nodes or the kubeconfig; set --provider")
 }
 
 /// Runs every cloud's preflight, and returns those that are in use. `earlier` are a receipt's, which stand in for

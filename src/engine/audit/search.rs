@@ -107,7 +107,7 @@ impl<'a> CloudSearch<'a> {
     }
 
     fn is_denied(&self, kind: Kind) -> bool {
-        kind.info().may_be_denied && self.audit.source.view().is_some_and(|view| !view.is_listed(kind))
+        kind.info().is_recent && self.audit.source.view().is_some_and(|view| !view.is_listed(kind))
     }
 
     /// Its load balancer is still to be made, so the cloud cannot show which shared resources it will use.

@@ -65,9 +65,12 @@ impl Instances {
         self.choice == Some(InstanceChoice::Delete)
     }
 
-    /// How many are to be deleted, and still exist.
-    pub fn going(&self) -> usize {
-        self.entries.iter().filter(|entry| self.are_deleted() && entry.remains()).count()
+    /// Those that are to be deleted, and still exist.
+    pub fn going(&self) -> impl Iterator<Item = &ResourceId> {
+        self.entries
+            .iter()
+            .filter(|entry| self.are_deleted() && entry.remains())
+            .map(|entry| &entry.finding.resource)
     }
 
     pub fn can_deprovision(&self) -> bool {

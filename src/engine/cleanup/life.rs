@@ -1,43 +1,45 @@
-//! A sweep's checks that the cluster is really gone.
-//!
-//! Each has three answers. The outer error says that the cluster lives, and ends the run. The inner one says that
-//! the check could not tell.
-
-use anyhow::{Result, anyhow};
+//! A sweep's checks that the cluster is really gone. An error says that a check could not tell.
 
 use super::{Cleanup, Notification, Task};
 use crate::{
     cluster::{ClusterChoice, Probe},
-    domain::{Sign, Subject, Unknown, kinds::service::default_load_balancer_name, receipt::ClusterIdentity},
+    domain::{
+        Category, Sign, Subject, Unknown, kinds::service::default_load_balancer_name,
+        receipt::ClusterIdentity,
+    },
     provider::ClusterQuery,
     rules::{
         entries::Entry,
-        life::{self, Life},
+        life::{self, Life, Machines},
         publishers::publishes,
     },
 };
 
-fn alive(sign: &str) -> anyhow::Error {
-    anyhow!("the cluster shows signs of life: {sign}; use teardown, or run this again once it is gone")
+/// Whether Karpenter's machines are left of a cluster that is otherwise gone.
+#[derive(PartialEq)]
+pub enum MachinesLeft {
+    Some,
+    None,
 }
 
-/// A cluster that is scaled to nothing has no machines, and still wants its load balancers.
+/// Returns the sign of life, if there is one. A cluster that is scaled to nothing has no machines, and still wants its load balancers.
 pub async fn check_api_server(
     kubeconfig: &ClusterChoice,
     cluster: &ClusterIdentity,
-) -> Result<Result<(), Unknown>> {
+) -> Result<Option<String>, Unknown> {
     const DOUBT: &str =
         "cannot ask whether the cluster lives; mend the kubeconfig, or remove the cluster from it";
     match kubeconfig.probe(&cluster.server, &cluster.uid).await {
-        Probe::Answers(sign) => Err(alive(&sign)),
-        Probe::Failed(error) => Ok(Err(Unknown::because(DOUBT, &*error))),
-        Probe::Silent => Ok(Ok(())),
+        Probe::Answers(sign) => Ok(Some(sign)),
+        Probe::Failed(error) => Err(Unknown::because(DOUBT, &*error)),
+        Probe::Silent => Ok(None),
     }
 }
 
 impl Cleanup<'_> {
     /// Looks for every sign of life in the clouds, and behind the resources that an audit has just found.
-    pub(super) async fn check_life(&mut self) -> Result<Result<(), Unknown>> {
+    pub(super) async fn check_life(&mut self) -> Result<MachinesLeft, Unknown> {
+        let mut machines = Vec::new();
         let (engine, nodes, mut signs) = (self.engine, self.receipt.known.note_nodes(Vec::new()), Vec::new());
         for home in &self.receipt.known.clouds {
             let query = ClusterQuery {
@@ -47,7 +49,10 @@ impl Cleanup<'_> {
                 is_wanted: &|_| false,
             };
             match async { engine.providers.cloud(&home.provider)?.signs_of_life(query, &nodes).await }.await {
-                Ok(found) => signs.extend(found.named()),
+                Ok(mut found) => {
+                    machines.append(&mut found.karpenter_machines);
+                    signs.extend(found.named());
+                }
                 Err(unknown) => signs.push(("the cloud", Sign::Failed(unknown))),
             }
         }
@@ -57,9 +62,14 @@ impl Cleanup<'_> {
         {
             signs.push(("its objects in the current context", in_context(kubeconfig, &self.entries).await));
         }
-        Ok(match life::judge(signs, &self.entries) {
-            Life::Alive(sign) => return Err(alive(&sign)),
-            Life::Unknown(unknown) => Err(unknown),
+        let are_asked = self.assets.asked.contains(&Category::Machines);
+        match life::judge(signs, Machines { all: &machines, are_asked }, &self.entries) {
+            // A load balancer calls a backend healthy for a while after its machine has gone.
+            Life::Serving(sign) if self.has_seen_machines && self.progress.has_consent() => {
+                return Err(Unknown::new(sign));
+            }
+            Life::Alive(sign) | Life::Serving(sign) => drop(self.sign_of_life.get_or_insert(sign)),
+            Life::Unknown(unknown) => return Err(unknown),
             Life::Dead(not_looked_at) => {
                 let told = self.not_looked_at.get_or_insert_default();
                 for what in not_looked_at {
@@ -68,9 +78,11 @@ impl Cleanup<'_> {
                         told.push(what);
                     }
                 }
-                Ok(())
             }
-        })
+        }
+        let are_left = are_asked && !machines.is_empty();
+        self.has_seen_machines |= are_left;
+        Ok(if are_left { MachinesLeft::Some } else { MachinesLeft::None })
     }
 }
 

@@ -3,35 +3,44 @@
 //! Every step can be taken again, and all that a later run needs is in the receipt before anything is deleted. So a
 //! run that is interrupted anywhere is finished by a new one with the same receipt.
 
+mod deleting_objects;
+mod further_objects;
+mod gateways;
 mod instances;
 mod life;
 mod objects;
 mod observe;
 mod operator;
 mod resources;
+mod status;
+mod summary;
 mod uncovered;
 
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
+pub use further_objects::{FurtherObject, Purpose};
 pub use instances::InstanceChoice;
 use jiff::Timestamp;
-pub use operator::{Notification, Operator, Question, ReceiptStore, TeardownPlan};
+pub use operator::{Leftovers, Notification, Operator, Question, ReceiptStore, TeardownPlan};
+pub use status::{Stage, Status};
+pub use summary::Summary;
 
 use self::instances::Instances;
-use super::{Engine, audit::Source};
+use super::{Engine, assets::Assets, audit::Source};
 use crate::{
     cluster::{Cluster, ClusterChoice, View, teardown_policy},
-    domain::{
-        ObjectRef, ResourceId, TimeMath, Unknown,
-        receipt::{KnownObject, Receipt},
-    },
+    domain::{Category, ResourceId, TimeMath, Unknown, receipt::Receipt},
     provider,
     rules::{
+        assets::AssetEntry,
         cluster_plan::{self, Ending, Goal, Policy, Progress, Step},
         entries::{Class, Entry},
     },
 };
+
+/// How often the operator hears of the status during a pause.
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub enum Task<'a> {
@@ -50,11 +59,15 @@ pub enum Task<'a> {
     },
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Options {
     /// Cloud resources may be deleted.
     pub repair: bool,
     pub timeout: Duration,
+    /// The categories that count, and are drained and repaired.
+    pub also: BTreeSet<Category>,
+    /// A teardown ends at its plan.
+    pub dry_run: bool,
 }
 
 pub struct Cleanup<'a> {
@@ -71,39 +84,34 @@ pub struct Cleanup<'a> {
 
     /// The latest complete audit of the clouds.
     entries: Vec<Entry>,
+    /// When that began.
+    read_at: Timestamp,
+    assets: Assets,
+    /// The categories that do not count are read only for the plan and for the summary.
+    are_other_assets_old: bool,
+    further_objects: Vec<FurtherObject>,
+    /// All else is confirmed, so the NodePools may go.
+    is_draining: bool,
     instances: Instances,
     uncovered: Vec<String>,
     /// Why the latest observation is not complete.
     unknown: Option<Unknown>,
     /// The signs of life that could not be looked for. Unset until a sweep has found the cluster dead.
     not_looked_at: Option<Vec<String>>,
+    /// It ends a sweep.
+    sign_of_life: Option<String>,
+    /// The sweep has come upon Karpenter's machines, and was asked to terminate them.
+    has_seen_machines: bool,
     approved: BTreeSet<ResourceId>,
-    /// What the operator was last told, so that each is said once.
+    approved_objects: Vec<FurtherObject>,
+    /// What the operator was last told, so that it is said once.
     told_trouble: Option<String>,
-    told_count: Option<Option<usize>>,
 }
 
 pub enum StepResult {
     Stepped,
     WaitUntil(Timestamp),
     Finished(Ending),
-}
-
-/// How a run ended.
-pub struct Summary {
-    pub ending: Ending,
-    pub receipt: Receipt,
-    pub is_receipt_saved: bool,
-    /// From the last reads that worked, of the clouds and of the brokers.
-    pub entries: Vec<Entry>,
-    /// Why the absence could not be confirmed.
-    pub unknown: Option<Unknown>,
-    /// Objects that could not be deleted.
-    pub undeleted: Vec<ObjectRef>,
-    /// Objects with a load balancer that no provider covers.
-    pub uncovered: Vec<String>,
-    /// The signs of life that a sweep could not look for.
-    pub not_looked_at: Vec<String>,
 }
 
 impl<'a> Task<'a> {
@@ -133,6 +141,7 @@ impl<'a> Cleanup<'a> {
         Self {
             engine,
             task,
+            assets: Assets::new(options.also.clone()),
             options,
             operator,
             store,
@@ -142,13 +151,19 @@ impl<'a> Cleanup<'a> {
             has_scope: false,
 
             entries: Vec::new(),
+            read_at: engine.clock.now(),
+            are_other_assets_old: false,
+            further_objects: Vec::new(),
+            is_draining: false,
             instances: Instances::new(choice),
             uncovered: Vec::new(),
             unknown: None,
             not_looked_at: None,
+            sign_of_life: None,
+            has_seen_machines: false,
             approved: BTreeSet::new(),
+            approved_objects: Vec::new(),
             told_trouble: None,
-            told_count: None,
         }
     }
 
@@ -156,81 +171,105 @@ impl<'a> Cleanup<'a> {
         loop {
             match self.step().await? {
                 StepResult::Stepped => {}
-                StepResult::WaitUntil(time) => self.engine.clock.sleep_until(time).await,
-                StepResult::Finished(ending) => return self.finish(ending),
+                StepResult::WaitUntil(time) => {
+                    self.engine
+                        .clock
+                        .sleep_until(time.min(self.engine.clock.now().plus(STATUS_INTERVAL)))
+                        .await
+                }
+                StepResult::Finished(ending) => return self.finish(ending).await,
             }
         }
     }
 
-    /// An error ends the run: the operator said no, the receipt cannot be saved, or a swept cluster lives.
+    /// An error ends the run: the operator said no, or the receipt cannot be saved.
     pub async fn step(&mut self) -> Result<StepResult> {
+        if self.sign_of_life.is_some() {
+            return Ok(StepResult::Finished(Ending::NoPlan));
+        }
         match cluster_plan::next(&self.progress, self.engine.clock.now()) {
             Step::Observe { fresh_details } => self.observe(fresh_details).await?,
-            Step::AskConsent => self.ask_consent()?,
+            Step::AskConsent => return self.ask_consent(),
             Step::BlockCreation => self.block_creation().await?,
-            Step::DeleteObjects => self.delete_objects().await,
+            Step::DeleteObjects => self.delete_objects().await?,
             Step::AskAboutNewResources => self.ask_about_new_resources()?,
             Step::DeleteResources { in_clouds, instances } => {
-                self.tell_progress();
+                self.tell_status(true);
                 self.delete_resources(in_clouds, instances).await?;
             }
             Step::Wait(time) => {
-                self.tell_progress();
+                self.tell_status(false);
                 return Ok(StepResult::WaitUntil(time));
             }
+            Step::Finish(Ending::Confirmed) if self.begin_draining() => {}
             Step::Finish(ending) => return Ok(StepResult::Finished(ending)),
         }
         Ok(StepResult::Stepped)
     }
 
-    fn finish(mut self, ending: Ending) -> Result<Summary> {
-        // A sweep with nothing to delete never asks, and its receipt should still say what has gone.
-        if self.options.repair && ending != Ending::NoPlan && !self.is_saving {
-            self.is_saving = true;
-            self.save()?;
+    /// Karpenter's machines go last, and only if no controller that may run on them has work left.
+    fn begin_draining(&mut self) -> bool {
+        let is_put_off = |entry: &AssetEntry| entry.is_awaited && !self.is_awaited(entry);
+        let has_more =
+            self.further_objects.iter().any(|it| !self.is_due(it)) || self.assets.remaining().any(is_put_off);
+        let may_begin =
+            has_more && self.uncovered.is_empty() && !self.instances.entries.iter().any(Entry::remains);
+        if may_begin {
+            self.is_draining = true;
+            self.progress.note_further_objects(self.engine.clock.now());
         }
-        let unsettled = (ending == Ending::Unsettled)
-            .then(|| Unknown::new("--timeout ended before the absence had settled"));
-        let never_seen = self.receipt.known.objects.iter().find_map(KnownObject::never_seen);
-        // It may record resources that nothing else leads to.
-        let unreadable = self.task.source().view().and_then(|view| view.unreadable_footprints().pop());
-        let unreadable = unreadable.map(|it| Unknown::new(it.to_string()));
-        Ok(Summary {
-            ending,
-            undeleted: self.living_objects().iter().map(|subject| subject.reference.clone()).collect(),
-            receipt: self.receipt,
-            is_receipt_saved: self.is_saving,
-            entries: [self.entries, self.instances.entries].concat(),
-            unknown: unsettled.or(self.unknown).or(never_seen).or(unreadable),
-            not_looked_at: self.not_looked_at.unwrap_or_default(),
-            uncovered: self.uncovered,
-        })
+        may_begin
+    }
+
+    /// What machines leave in the network is not waited for until they are drained.
+    fn is_awaited(&self, entry: &AssetEntry) -> bool {
+        let drains_later = matches!(self.task, Task::Teardown { .. })
+            && self.assets.asked.contains(&Category::Machines)
+            && !self.is_draining;
+        entry.is_awaited
+            && !(drains_later && matches!(entry.category, Category::Machines | Category::Network))
     }
 
     /// The consent covers every resource that is in use or left over.
-    fn ask_consent(&mut self) -> Result<()> {
+    fn ask_consent(&mut self) -> Result<StepResult> {
         let objects = self.living_objects();
-        self.operator.ask(match self.task {
+        let question = match self.task {
             Task::Teardown { cluster, .. } => Question::Teardown(TeardownPlan {
                 server: &cluster.server,
                 clouds: &self.receipt.known.clouds,
                 objects: &objects,
+                further_objects: self.further_objects.iter().filter(|it| !it.object.is_terminating).collect(),
                 in_clouds: &self.entries,
+                assets: &self.assets,
                 instances: &self.instances.entries,
                 uncovered: &self.uncovered,
             }),
-            Task::SweepByReceipt(_) | Task::SweepByName { .. } => Question::Sweep(&self.entries),
-        })?;
+            Task::SweepByReceipt(_) | Task::SweepByName { .. } => Question::Sweep(Leftovers {
+                of_balancers: self.entries.clone(),
+                assets: self.assets.remaining().collect(),
+            }),
+        };
+        match question {
+            Question::Teardown(plan) if self.options.dry_run => {
+                self.operator.tell(Notification::Plan(plan));
+                return Ok(StepResult::Finished(Ending::NoPlan));
+            }
+            question => self.operator.ask(question)?,
+        }
         let planned = self.entries.iter().filter(|entry| entry.remains() || entry.class() == Class::InUse);
-        self.approved = planned.map(|entry| entry.finding.resource.clone()).collect();
+        let planned =
+            planned.map(|entry| &entry.finding).chain(self.assets.remaining().map(|entry| &entry.finding));
+        self.approved = planned.map(|finding| finding.resource.clone()).collect();
+        self.approved_objects.clone_from(&self.further_objects);
         self.progress.note_consent(self.engine.clock.now());
         self.is_saving = true;
-        self.save()
+        self.save().map(|()| StepResult::Stepped)
     }
 
     async fn block_creation(&mut self) -> Result<()> {
         if let Task::Teardown { cluster, .. } = self.task
-            && !teardown_policy::impose(cluster, &provider::balancer_annotations()).await?
+            && !teardown_policy::impose(cluster, &provider::balancer_annotations(), &self.further_kinds())
+                .await?
         {
             self.operator.tell(Notification::BlockUnconfirmed);
         }
@@ -242,36 +281,11 @@ impl<'a> Cleanup<'a> {
         self.store.as_mut().filter(|_| self.is_saving).map_or(Ok(()), |store| store.save(&self.receipt))
     }
 
-    fn note_trouble(&mut self, trouble: &Unknown) {
-        self.note_throttling(trouble);
-        self.tell_trouble(trouble);
-    }
-
-    fn note_throttling(&mut self, trouble: &Unknown) {
-        if let Some(pause) = trouble.retry_after {
-            self.progress.note_throttling(self.engine.clock.now().plus(pause));
-        }
-    }
-
-    fn tell_trouble(&mut self, trouble: &Unknown) {
-        if self.told_trouble.replace(trouble.cause.clone()).as_ref() != Some(&trouble.cause) {
-            self.operator.tell(Notification::Trouble(trouble));
-        }
-    }
-
-    fn tell_progress(&mut self) {
-        if let Some(unknown) = self.unknown.clone() {
-            return self.tell_trouble(&unknown);
-        }
-        let left = self.remaining().len() + self.instances.going();
-        let count = (left > 0 || !self.living_objects().is_empty()).then_some(left);
-        if self.told_count.replace(count) != Some(count) {
-            self.operator.tell(count.map_or(Notification::Settling, Notification::WaitingFor));
-        }
-    }
-
+    /// The resources that the run waits for.
     fn remaining(&self) -> BTreeSet<ResourceId> {
-        let remaining = self.entries.iter().filter(|entry| entry.remains());
-        remaining.map(|entry| entry.finding.resource.clone()).collect()
+        let of_balancers = self.entries.iter().filter(|entry| entry.remains()).map(|entry| &entry.finding);
+        let assets =
+            self.assets.remaining().filter(|entry| self.is_awaited(entry)).map(|entry| &entry.finding);
+        of_balancers.chain(assets).map(|finding| finding.resource.clone()).collect()
     }
 }

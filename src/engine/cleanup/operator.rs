@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::{FurtherObject, Status};
 use crate::{
-    domain::{Home, Subject, Unknown, receipt::Receipt},
-    rules::entries::Entry,
+    domain::{Home, ResourceId, Subject, Unknown, receipt::Receipt},
+    engine::assets::Assets,
+    rules::{assets::AssetEntry, entries::Entry, verdict::Verdict},
 };
 
 pub trait Operator {
@@ -24,10 +26,35 @@ pub trait ReceiptStore {
 
 pub enum Question<'a> {
     Teardown(TeardownPlan<'a>),
-    /// May the leftovers among these entries be deleted?
-    Sweep(&'a [Entry]),
+    /// May these be deleted, as far as their verdicts allow?
+    Sweep(Leftovers<'a>),
     /// May these resources, which have appeared since the first question, be deleted too?
-    DeleteAlso(&'a [Entry]),
+    DeleteAlso(Leftovers<'a>),
+    /// The same for claims that are new, or whose volume has another policy now.
+    DeleteClaims(&'a [FurtherObject]),
+}
+
+pub struct Leftovers<'a> {
+    pub of_balancers: Vec<Entry>,
+    pub assets: Vec<&'a AssetEntry>,
+}
+
+impl Leftovers<'_> {
+    /// Those that may be deleted, now or after others.
+    pub fn planned(&self) -> impl Iterator<Item = &ResourceId> {
+        let of_balancers = self.of_balancers.iter().map(|entry| (&entry.finding, &entry.verdict));
+        let all = of_balancers.chain(self.assets.iter().map(|entry| (&entry.finding, &entry.verdict)));
+        all.filter(|(_, verdict)| !matches!(verdict, Verdict::Refuse(_)))
+            .map(|(finding, _)| &finding.resource)
+    }
+
+    pub fn count(&self) -> usize {
+        self.of_balancers.iter().filter(|entry| entry.remains()).count() + self.assets.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.planned().next().is_none()
+    }
 }
 
 pub struct TeardownPlan<'a> {
@@ -35,7 +62,9 @@ pub struct TeardownPlan<'a> {
     pub clouds: &'a [Home],
     /// The objects to delete.
     pub objects: &'a [Arc<Subject>],
+    pub further_objects: Vec<&'a FurtherObject>,
     pub in_clouds: &'a [Entry],
+    pub assets: &'a Assets,
     pub instances: &'a [Entry],
     /// Objects with a load balancer that no provider covers.
     pub uncovered: &'a [String],
@@ -49,10 +78,10 @@ pub enum Notification<'a> {
     /// The policy against new objects is stored, but was not seen to refuse one.
     BlockUnconfirmed,
     ObjectsDeleted(usize),
-    /// This many resources are left.
-    WaitingFor(usize),
-    /// Nothing is left, but that has not settled.
-    Settling,
+    /// About once a second while it waits, whether or not anything has changed.
+    Status(&'a Status),
+    /// What a dry run would have asked about.
+    Plan(TeardownPlan<'a>),
     /// Something failed, and will be tried again.
     Trouble(&'a Unknown),
 }

@@ -2,40 +2,66 @@
 
 use anyhow::Result;
 
-use super::{Cleanup, Question};
+use super::{Cleanup, Leftovers, Question};
 use crate::{
-    domain::{ResourceId, TimeMath, receipt::Outcome},
+    domain::{Finding, ResourceId, TimeMath, receipt::Outcome},
     engine::executor::{Batch, Deleted, Deletion, JudgedCluster, MAX_BATCH_TIME},
-    rules::{entries::Entry, recheck::Mandate, verdict::Verdict},
+    rules::{recheck::Mandate, verdict::Verdict},
 };
 
 impl Cleanup<'_> {
-    pub(super) fn unapproved(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| {
-            !matches!(entry.verdict, Verdict::Refuse(_)) && !self.approved.contains(&entry.finding.resource)
-        })
+    /// What may be deleted now, each with its provider.
+    pub(super) fn due(&self) -> impl Iterator<Item = (&str, Deletion<'_>)> {
+        let of_balancers = self
+            .entries
+            .iter()
+            .map(|it| (it.provider, Deletion::of(&it.finding, &it.verdict, &it.found_for)));
+        let assets = self.assets.remaining().map(|entry| {
+            (
+                entry.provider,
+                Deletion {
+                    volumes: entry.volumes.as_deref(),
+                    ..Deletion::of(&entry.finding, &entry.verdict, &[])
+                },
+            )
+        });
+        of_balancers.chain(assets).filter(|(_, deletion)| *deletion.verdict == Verdict::Delete)
+    }
+
+    pub(super) fn unapproved(&self) -> Leftovers<'_> {
+        let is_new = |finding: &Finding, verdict: &Verdict| {
+            !matches!(verdict, Verdict::Refuse(_)) && !self.approved.contains(&finding.resource)
+        };
+        Leftovers {
+            of_balancers: self
+                .entries
+                .iter()
+                .filter(|it| is_new(&it.finding, &it.verdict))
+                .cloned()
+                .collect(),
+            assets: self.assets.remaining().filter(|it| is_new(&it.finding, &it.verdict)).collect(),
+        }
     }
 
     pub(super) fn ask_about_new_resources(&mut self) -> Result<()> {
-        let new = Vec::from_iter(self.unapproved().cloned());
-        self.operator.ask(Question::DeleteAlso(&new))?;
-        self.approved.extend(new.into_iter().map(|entry| entry.finding.resource));
+        let new = self.unapproved();
+        let resources = Vec::from_iter(new.planned().cloned());
+        self.operator.ask(Question::DeleteAlso(new))?;
+        self.approved.extend(resources);
         self.progress.note_action(self.engine.clock.now());
         Ok(())
     }
 
     pub(super) async fn delete_resources(&mut self, in_clouds: bool, instances: bool) -> Result<()> {
-        let is_due = |entry: &&Entry| entry.verdict == Verdict::Delete;
-        let mut in_clouds = Vec::from_iter(self.entries.iter().filter(is_due).filter(|_| in_clouds).cloned());
-        // What the cloud keeps refusing must not use up the limit ahead of the rest.
-        fastrand::shuffle(&mut in_clouds);
         let instances = if instances { self.instances.due(self.engine.clock.now()) } else { Vec::new() };
         let of_instances = instances.iter().flat_map(|instance| instance.resources.iter().cloned());
-        let due = in_clouds.iter().map(|entry| entry.finding.resource.clone()).chain(of_instances);
-        let earlier = Vec::from_iter(due.map(|resource| self.mark_deleting(resource)));
+        let of_clouds =
+            self.due().filter(|_| in_clouds).map(|(_, deletion)| deletion.finding.resource.clone());
+        let due = Vec::from_iter(of_clouds.chain(of_instances));
+        let earlier = Vec::from_iter(due.into_iter().map(|resource| self.mark_deleting(resource)));
         self.save()?;
 
-        let mut deleted = self.delete_in_clouds(&in_clouds).await?;
+        let mut deleted = if in_clouds { self.delete_in_clouds().await? } else { Deleted::default() };
         if let Some((cluster, _)) = self.task.source().living() {
             let (clock, began_at) = (self.engine.clock, self.engine.clock.now());
             for instance in
@@ -64,7 +90,7 @@ impl Cleanup<'_> {
         (resource, earlier.unwrap_or(Outcome::Remains))
     }
 
-    async fn delete_in_clouds(&self, entries: &[Entry]) -> Result<Deleted> {
+    async fn delete_in_clouds(&self) -> Result<Deleted> {
         let living = self.task.source().living();
         let mut deleted = Deleted::default();
         for home in &self.receipt.known.clouds {
@@ -76,13 +102,11 @@ impl Cleanup<'_> {
                 cluster: living.map(|(api, judged)| JudgedCluster { api, judged, watched: None }),
                 query: None,
             };
-            let own = entries.iter().filter(|entry| entry.provider == home.provider);
-            let deletions = own.map(|entry| Deletion {
-                finding: &entry.finding,
-                verdict: &entry.verdict,
-                owners: &entry.found_for,
-            });
-            deleted = deleted.and(batch.execute(deletions.collect()).await);
+            let own = self.due().filter(|(provider, _)| *provider == home.provider);
+            let mut deletions = Vec::from_iter(own.map(|(_, deletion)| deletion));
+            // What the cloud keeps refusing must not use up the limit ahead of the rest.
+            fastrand::shuffle(&mut deletions);
+            deleted = deleted.and(batch.execute(deletions).await);
         }
         Ok(deleted)
     }

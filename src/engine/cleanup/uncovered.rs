@@ -1,12 +1,16 @@
-//! Load balancers that no provider can confirm: a Gateway's, or those of a class that none knows.
+//! Load balancers that no provider can confirm, since none knows their class.
 
 use std::collections::HashSet;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
+use super::{
+    gateways::{self, Treatment},
+    objects::is_way_to_api_server,
+};
 use crate::{
     cluster::{Cluster, View},
-    domain::{Makes, receipt::KnownCluster},
+    domain::{Kind, receipt::KnownCluster},
     provider::Providers,
 };
 
@@ -24,14 +28,24 @@ pub async fn find(
     let explained: HashSet<_> = covered.flat_map(|object| &object.addresses).chain(of_nodes).collect();
 
     let mut candidates = Vec::new();
-    for gateway in cluster.gateways().await? {
-        if !gateway.is_annotated_out && !view.is_namespace_opted_out(&gateway.namespace) {
-            candidates.push((format!("Gateway {}", gateway.path()), gateway.addresses));
+    let beta = cluster.beta_gateways().await?.into_iter().filter(|(gateway, _)| !gateway.is_opted_out(view));
+    candidates.extend(beta.map(|(gateway, addresses)| (gateway.to_string(), addresses)));
+    ensure!(view.is_listed(Kind::Gateway), "cannot list Gateways");
+    let mut in_cluster = Vec::new();
+    for (gateway, treatment) in gateways::unclaimed(providers, view, known) {
+        match treatment {
+            Treatment::DeleteAndAwait if !is_way_to_api_server(cluster, &gateway) => {}
+            Treatment::DeleteBeforeService | Treatment::StayWithService => {
+                in_cluster.push(gateway.reference.to_string())
+            }
+            Treatment::DeleteAndAwait | Treatment::Unknown => {
+                candidates.push((gateway.reference.to_string(), gateway.addresses.clone()))
+            }
         }
     }
-    for subject in
-        view.subjects().iter().filter(|subject| subject.reference.kind.info().makes == Makes::LoadBalancer)
-    {
+    known.republishers.extend(in_cluster);
+    for subject in [Kind::Service, Kind::Ingress].into_iter().flat_map(|kind| view.subjects_of(kind)) {
+        let subject = &*subject;
         let is_covered = providers.claim(subject, &view.classes()).is_some();
         // One that is terminating under cloudhold's finalizer may have been withdrawn.
         let is_withdrawn = subject.is_terminating() && subject.is_guarded();

@@ -3,7 +3,7 @@
 mod rechecks;
 mod runs;
 
-use std::{cell::RefCell, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
@@ -29,8 +29,10 @@ use crate::{
 };
 
 const GRACE: Duration = Duration::from_secs(300);
-const REPAIR: Options = Options { repair: true, timeout: Duration::from_secs(1200) };
-const READ_ONLY: Options = Options { repair: false, ..REPAIR };
+const REPAIR: Options =
+    Options { repair: true, timeout: Duration::from_secs(1200), also: BTreeSet::new(), dry_run: false };
+const READ_ONLY: Options =
+    Options { repair: false, timeout: Duration::from_secs(1200), also: BTreeSet::new(), dry_run: false };
 
 /// One cluster with a dead controller, its cloud, and its receipt.
 #[derive(Clone)]
@@ -79,7 +81,7 @@ impl Operator for Person {
         self.questions.borrow_mut().push(match question {
             Question::Teardown(_) => "teardown",
             Question::Sweep(_) => "sweep",
-            Question::DeleteAlso(_) => "also",
+            Question::DeleteAlso(_) | Question::DeleteClaims(_) => "also",
         });
         ensure!(self.answers.replace_with(|left| left.saturating_sub(1)) > 0, "no");
         Ok(())

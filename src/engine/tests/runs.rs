@@ -174,7 +174,7 @@ async fn a_sweep_changes_nothing_without_repair_and_settles_with_it() {
 async fn a_sweep_stops_when_a_new_cluster_takes_the_name() {
     let world = dead_cluster().await;
     world.at_first_delete(|world| world.cloud.state().has_machine = true);
-    assert!(world.sweep(REPAIR).await.err().unwrap().to_string().contains("signs of life"));
+    assert!(world.sweep(REPAIR).await.unwrap().sign_of_life.is_some());
     assert_eq!(world.left(), ["a-2", "b-2"]);
 }
 

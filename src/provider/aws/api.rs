@@ -77,7 +77,7 @@ impl Call {
             .fold(self, |call, (index, value)| call.with(format!("{key}.{index}"), value.as_ref()))
     }
 
-    /// Each EC2 call gets at most one filter. The values are ids, which hold no wildcards to escape.
+    /// Each EC2 call gets at most one filter. The values are ids and keys, and a wildcard in one only lists more.
     pub fn with_filter<S: AsRef<str>>(self, name: &str, values: impl IntoIterator<Item = S>) -> Self {
         self.with("Filter.1.Name", name).with_list("Filter.1.Value", values)
     }

@@ -1,30 +1,34 @@
 //! Infers objects from the tags in a VPC. The cluster's tag alone proves nothing: the API server's load
 //! balancer and the nodes' security groups have it too.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use async_trait::async_trait;
 
 use super::{
     Aws, Place,
     api::Service,
-    claim,
+    assets, claim,
     find::{self, BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP},
     inspect::Inspection,
     inventory::Inventory,
     life,
-    owner::{SERVICE_NAME_TAG, cluster_names, has_cluster_tag, has_stack_cluster_tag},
-    rules,
+    owner::{
+        SERVICE_NAME_TAG, all_cluster_names, cluster_names, has_cluster_tag, has_stack_cluster_tag,
+        is_only_of,
+    },
+    preflight, rules,
     session::Session,
     tags::read_in_batches,
     wire::{self, Tags},
 };
 use crate::{
+    cluster::Cluster,
     domain::{
-        Check, Finding, Identity, Kind, Node, ObjectRef, Proof, ResourceId, SignsOfLife, Unknown,
-        kinds::service::uid_name_in,
+        Category, Check, Finding, Identity, Kind, Node, ObjectRef, Proof, ResourceId, Scope, SignsOfLife,
+        Unknown, kinds::service::uid_name_in,
     },
-    provider::{Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
+    provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
 };
 
 #[async_trait]
@@ -52,6 +56,22 @@ impl Cloud for Aws {
 
     async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
         life::signs(self, Place::of(query.scope)?, &self.inventory(query).await?.value, nodes).await
+    }
+
+    async fn list_assets(&self, category: Category, query: AssetQuery<'_>) -> Result<AssetListing, Unknown> {
+        assets::list(self, category, query).await
+    }
+
+    async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown> {
+        let (inventory, instances) =
+            tokio::try_join!(self.inventory(query), Place::of(query.scope)?.instances(&self.session))?;
+        let tags =
+            tagged(&inventory.value).map(|(_, tags)| tags).chain(instances.iter().map(|it| &it.tag_set));
+        Ok(tags.flat_map(all_cluster_names).map(str::to_owned).collect())
+    }
+
+    async fn look_up(&self, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+        preflight::look_up(self, cluster).await
     }
 
     fn blocks(&self, kind: &str) -> &'static str {
@@ -119,11 +139,6 @@ fn inferred_services(
         }
     }
     objects.into_values().flatten().collect()
-}
-
-fn is_only_of(tags: &Tags, place: Place) -> bool {
-    place.clusters().any(|cluster| has_cluster_tag(tags, cluster))
-        && cluster_names(tags).all(|name| place.is_cluster(name))
 }
 
 fn tagged(inventory: &Inventory) -> impl Iterator<Item = (ResourceId, &Tags)> {

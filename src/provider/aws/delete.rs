@@ -4,6 +4,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     api::{Api, Call, Service},
+    assets::{INSTANCE, INTERFACE, VOLUME},
     find::{BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP},
     rules::Handle,
 };
@@ -16,6 +17,9 @@ pub async fn delete(api: Api<'_>, finding: &Finding) -> Result<(), Unknown> {
         BALANCER => Call::new(Service::Elb, "DeleteLoadBalancer").with("LoadBalancerArn", id),
         TARGET_GROUP => Call::new(Service::Elb, "DeleteTargetGroup").with("TargetGroupArn", id),
         SECURITY_GROUP => Call::new(Service::Ec2, "DeleteSecurityGroup").with("GroupId", id),
+        VOLUME => Call::new(Service::Ec2, "DeleteVolume").with("VolumeId", id),
+        INTERFACE => Call::new(Service::Ec2, "DeleteNetworkInterface").with("NetworkInterfaceId", id),
+        INSTANCE => Call::new(Service::Ec2, "TerminateInstances").with("InstanceId.1", id),
         _ => revoke(Handle::deserialize(&finding.handle).map_err(|error| Unknown::because(id, &error))?),
     };
     // "Not found" is reported too: if the next read still lists the resource, someone must know why.

@@ -1,11 +1,15 @@
 //! A closer look at leftovers: the ignore tag, deletion protection, what uses them, and whose backends they serve.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
 use super::{
     Place,
+    assets::machines::pool_of,
     backends::{Backend, VpcMachines, Whose},
     details::{self, Details, DetailsCache},
     find::{BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP, is_opted_out},
@@ -29,8 +33,14 @@ pub struct Inspector {
     machines: Snapshots<VpcMachines>,
     /// The VPCs that have the ignore tag.
     ignored_vpcs: Snapshots<Vec<String>>,
+    instances: Snapshots<Instances>,
+}
+
+#[derive(Default)]
+struct Instances {
     /// By instance: the other cluster that it is tagged for.
-    other_clusters: Snapshots<HashMap<String, String>>,
+    other_clusters: HashMap<String, String>,
+    of_karpenter: HashSet<String>,
 }
 
 pub struct Inspection<'a> {
@@ -50,7 +60,7 @@ impl Inspector {
             details: DetailsCache::new(clock),
             machines: Snapshots::new(clock),
             ignored_vpcs: Snapshots::new(clock),
-            other_clusters: Snapshots::new(clock),
+            instances: Snapshots::new(clock),
         }
     }
 
@@ -66,7 +76,7 @@ impl Inspector {
         let place = Place::of(scope)?;
         let (machines, ignored_vpcs) = tokio::try_join!(
             self.machines.get(scope, since, VpcMachines::read(session, &self.environment, place)),
-            self.ignored_vpcs.get(scope, since, ignored_vpcs(session, place)),
+            self.ignored_vpcs(session, scope, since),
         )?;
         let mut needed_rules = Vec::new();
         for finding in findings.iter_mut().filter(|finding| finding.is_leftover()) {
@@ -78,7 +88,7 @@ impl Inspector {
                 finding.handle[ROLE] = role.into();
             }
             let vpc = inventory.vpc_of(whole).unwrap_or(place.vpc);
-            finding.check_ignore_tag(ignored_vpcs.value.iter().any(|it| it == vpc).then_some(vpc));
+            finding.check_ignore_tag(ignored_vpcs.iter().any(|it| it == vpc).then_some(vpc));
             match &*finding.resource.kind {
                 SECURITY_GROUP => {
                     if let Some(interface) = machines.value.user_of(&id) {
@@ -115,6 +125,20 @@ impl Inspector {
             finding.spare("a machine in the security group that it admits needs it");
         }
         Ok(())
+    }
+
+    pub async fn ignored_vpcs(
+        &self,
+        session: &Session,
+        scope: &Scope,
+        since: Timestamp,
+    ) -> Result<Arc<Vec<String>>, Unknown> {
+        Ok(self.ignored_vpcs.get(scope, since, ignored_vpcs(session, Place::of(scope)?)).await?.value)
+    }
+
+    async fn instances(&self, inspection: &Inspection<'_>) -> Result<Arc<Instances>, Unknown> {
+        let Inspection { session, scope, since, .. } = *inspection;
+        Ok(self.instances.get(scope, since, instances(session, Place::of(scope)?)).await?.value)
     }
 
     /// The target groups that have this ALB as their target, as for an NLB in front of it. They may be anyone's.
@@ -160,17 +184,29 @@ impl Inspector {
                 return Ok(Backends::Foreign { backend, owner });
             }
         }
-        Ok(Backends::Unclear(backend))
+        if self.environment.cluster.is_some() {
+            return Ok(Backends::Unclear(backend));
+        }
+        // A sweep may excuse Karpenter's machines, so one of those is named only if there is no other backend.
+        let of_karpenter = &self.instances(inspection).await?.of_karpenter;
+        let named = strangers.iter().map(|(backend, whose)| match whose {
+            Whose::Machine(id) if of_karpenter.contains(*id) => (true, (*id).to_owned()),
+            _ => (false, backend.id.clone()),
+        });
+        Ok(Backends::Unclear(
+            named.min_by_key(|(is_karpenters, _)| *is_karpenters).map_or(backend, |it| it.1),
+        ))
     }
 
     /// A machine that is no Node may be a former one, so it takes more to call it someone else's.
     async fn other_owner(
         &self,
-        &Inspection { session, scope, inventory, addresses, since }: &Inspection<'_>,
+        inspection: &Inspection<'_>,
         finding: &Finding,
         strangers: &[(&Backend, Whose<'_>)],
         machines: &VpcMachines,
     ) -> Result<Option<String>, Unknown> {
+        let Inspection { inventory, addresses, .. } = *inspection;
         let is_part_of =
             |arn: &String| finding.used_by.iter().chain([&finding.resource]).any(|it| it.id == *arn);
         let balancers =
@@ -181,8 +217,7 @@ impl Inspector {
         let Some(instances) = instances.collect::<Option<Vec<_>>>().filter(|_| !is_published) else {
             return Ok(None);
         };
-        let listing = other_clusters(session, Place::of(scope)?);
-        let clusters = self.other_clusters.get(scope, since, listing).await?.value;
+        let clusters = &self.instances(inspection).await?.other_clusters;
         if let Some(names) = instances.iter().map(|id| clusters.get(*id)).collect::<Option<Vec<_>>>() {
             return Ok(names.first().map(|name| format!("cluster {name}")));
         }
@@ -200,13 +235,15 @@ async fn ignored_vpcs(session: &Session, place: Place<'_>) -> Result<Vec<String>
     Ok(vpcs.into_iter().filter(|vpc| is_opted_out(&vpc.tag_set)).map(|vpc| vpc.vpc_id).collect())
 }
 
-async fn other_clusters(session: &Session, place: Place<'_>) -> Result<HashMap<String, String>, Unknown> {
-    let other_cluster = |instance: wire::Instance| {
+async fn instances(session: &Session, place: Place<'_>) -> Result<Instances, Unknown> {
+    let mut all = Instances::default();
+    for instance in place.instances(session).await? {
         let is_ours = cluster_names(&instance.tag_set).any(|name| place.is_cluster(name));
-        let name = cluster_names(&instance.tag_set).next().filter(|_| !is_ours)?.to_owned();
-        Some((instance.instance_id, name))
-    };
-    Ok(place.instances(session).await?.into_iter().filter_map(other_cluster).collect())
+        let other = cluster_names(&instance.tag_set).next().filter(|_| !is_ours);
+        all.other_clusters.extend(other.map(|name| (instance.instance_id.clone(), name.to_owned())));
+        all.of_karpenter.extend(pool_of(&instance, place).map(|_| instance.instance_id.clone()));
+    }
+    Ok(all)
 }
 
 fn check_details(finding: &mut Finding, details: &Details, inventory: &Inventory) {

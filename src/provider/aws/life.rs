@@ -3,12 +3,13 @@
 use super::{
     Aws, Place,
     api::{Api, Call, Service},
+    assets::machines::pool_of,
     backends::instance_id,
     inventory::Inventory,
     owner::cluster_names,
     wire::{self, Tags, Wrapped},
 };
-use crate::domain::{Node, Sign, SignsOfLife, Unknown};
+use crate::domain::{KarpenterMachine, Node, Sign, SignsOfLife, Unknown};
 
 /// EKS describes the interfaces of a control plane with this and the cluster's name.
 const CONTROL_PLANE: &str = "Amazon EKS ";
@@ -26,9 +27,13 @@ pub async fn signs(
     let (instances, interfaces) = (instances?, interfaces?);
 
     let is_tagged = |tags: &Tags| cluster_names(tags).any(|name| place.is_cluster(name));
-    let running =
-        || instances.iter().filter(|it| !matches!(&*it.instance_state.name, "terminated" | "shutting-down"));
+    let running = || instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
+    let of_karpenter = instances.iter().filter(|it| pool_of(it, place).is_some());
+    let karpenter_machines = of_karpenter
+        .map(|it| KarpenterMachine { id: it.instance_id.clone(), is_ending: it.is_ending() })
+        .collect();
     let machine = running()
+        .filter(|it| pool_of(it, place).is_none())
         .find(|it| {
             is_tagged(&it.tag_set) || nodes.iter().filter_map(instance_id).any(|id| id == it.instance_id)
         })
@@ -42,7 +47,9 @@ pub async fn signs(
     // A controller's --cluster-name is free text. Other tags, or a receipt, show that a cluster had this name.
     let mut tags = (instances.iter().map(|it| &it.tag_set))
         .chain(inventory.security_groups.iter().map(|it| &it.tag_set));
-    let was_a_cluster = !nodes.is_empty() || tags.any(is_tagged);
+    let mut proven = aws.proven_names.lock();
+    proven.extend((!nodes.is_empty() || tags.any(is_tagged)).then(|| place.scope()));
+    let was_a_cluster = proven.contains(&place.scope());
     let mut living =
         running().flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes().map(|it| it.0));
     let machines = match living.next().filter(|_| machine.is_none() && !was_a_cluster) {
@@ -53,7 +60,13 @@ pub async fn signs(
         ))),
         None => Sign::of(machine),
     };
-    Ok(SignsOfLife { machines, scaling_groups, control_plane: Sign::of(control_plane), registry })
+    Ok(SignsOfLife {
+        machines,
+        karpenter_machines,
+        scaling_groups,
+        control_plane: Sign::of(control_plane),
+        registry,
+    })
 }
 
 /// A group names subnets and no VPC, so one of a namesake cluster in the region counts too.

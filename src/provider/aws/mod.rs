@@ -1,6 +1,7 @@
 //! AWS: the cloud controller manager, the AWS Load Balancer Controller and EKS Auto Mode.
 
 mod api;
+mod assets;
 mod backends;
 mod claim;
 mod cloud;
@@ -21,9 +22,10 @@ mod tags;
 mod tests;
 mod wire;
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,7 +37,7 @@ use super::{
     unhandled,
 };
 use crate::domain::{
-    Finding, Identity, Kind, Scope, Subject, Unknown,
+    Category, Finding, Identity, Kind, Scope, Subject, Unknown,
     kinds::{Classes, ingress::ParametersKind},
     parse,
 };
@@ -51,6 +53,8 @@ pub const PROFILE: Profile = Profile {
         NeededObject { name: "cloud-controller-manager", controllers: &[claim::CLOUD_CONTROLLER] },
     ],
     kinds: &[Kind::Service, Kind::Ingress, Kind::Gateway],
+    assets: &[Category::Volumes, Category::Machines, Category::Network],
+    disk_drivers: assets::DISK_DRIVERS,
     dependencies: dependencies::of,
     class_parameters: &CLASS_PARAMETERS,
     balancer_annotations: &[claim::TYPE_OF_ANY_SERVICE],
@@ -132,6 +136,8 @@ pub struct Aws {
     inventories: Snapshots<inventory::Inventory>,
     tags: tags::TagCache,
     inspector: inspect::Inspector,
+    /// The scopes whose name was seen to be a cluster's. A sweep needs that after it has deleted the evidence.
+    proven_names: Mutex<HashSet<Scope>>,
 }
 
 impl Aws {
@@ -143,6 +149,7 @@ impl Aws {
             inventories: Snapshots::new(environment.clock),
             tags: tags::TagCache::new(environment.clock),
             inspector: inspect::Inspector::new(environment),
+            proven_names: Mutex::default(),
         }
     }
 

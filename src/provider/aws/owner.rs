@@ -51,6 +51,19 @@ impl StackKeys {
     }
 }
 
+/// EKS puts it on what it makes for a cluster, and on the instances that join one.
+pub const EKS_CLUSTER_TAG: &str = "aws:eks:cluster-name";
+/// The keys whose value is a cluster's name. Those from the fifth on repeat a component's flag, which is free text.
+pub const CLUSTER_KEYS: [&str; 7] = [
+    "KubernetesCluster",
+    "eks:cluster-name",
+    "eks:eks-cluster-name",
+    EKS_CLUSTER_TAG,
+    "elbv2.k8s.aws/cluster",
+    "cluster.k8s.amazonaws.com/name",
+    "ebs.csi.aws.com/cluster-name",
+];
+
 pub const SERVICE_NAME_TAG: &str = "kubernetes.io/service-name";
 
 pub struct Owner<'a> {
@@ -284,8 +297,7 @@ pub fn has_stack_cluster_tag(tags: &Tags, cluster: &str) -> bool {
 
 /// The cluster names that an installer, EKS or the cloud controller manager tagged it with.
 pub fn cluster_names(tags: &Tags) -> impl Iterator<Item = &str> {
-    let keys = ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
-    let in_values = keys.into_iter().filter_map(|key| tags.get(key));
+    let in_values = CLUSTER_KEYS.into_iter().take(4).filter_map(|key| tags.get(key));
     tags.0.keys().filter_map(|key| key.strip_prefix("kubernetes.io/cluster/")).chain(in_values)
 }
 
@@ -293,6 +305,17 @@ pub fn cluster_names(tags: &Tags) -> impl Iterator<Item = &str> {
 pub fn tagged_clusters(tags: &Tags) -> impl Iterator<Item = &str> {
     let keys = STACK_TAGS.iter().flat_map(|family| family.cluster_keys);
     cluster_names(tags).chain(keys.filter_map(|key| tags.get(key)))
+}
+
+/// [`tagged_clusters`], and those of the CNI and the disk driver.
+pub fn all_cluster_names(tags: &Tags) -> impl Iterator<Item = &str> {
+    tagged_clusters(tags).chain(CLUSTER_KEYS.into_iter().filter_map(|key| tags.get(key)))
+}
+
+/// Whether it has the cluster's tag, and no other cluster's.
+pub fn is_only_of(tags: &Tags, place: Place) -> bool {
+    place.clusters().any(|cluster| has_cluster_tag(tags, cluster))
+        && cluster_names(tags).all(|name| place.is_cluster(name))
 }
 
 /// Whether any controller's tags name an owner.

@@ -14,6 +14,7 @@ use super::{
     session, wire,
 };
 use crate::{
+    cluster::Cluster,
     domain::{Node, Scope, Unknown, parse},
     provider::{http::check_trial_calls, place::choose},
 };
@@ -59,6 +60,26 @@ pub async fn run(aws: &Aws, recorded: Option<&Scope>) -> Result<Scope, Unknown> 
     };
     check_further_places(aws, place).await?;
     Ok(place.scope())
+}
+
+/// `aws eks update-kubeconfig` names a cluster by its ARN, and eksctl `NAME.REGION.eksctl.io`.
+pub async fn look_up(aws: &Aws, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+    let (region, name) =
+        match Vec::from_iter(cluster.name.iter().flat_map(|name| name.split([':', '/', '.'])))[..] {
+            ["arn", _, "eks", region, _, "cluster", name] | [name, region, "eksctl", "io"] => (region, name),
+            _ => return Ok(None),
+        };
+    parse::word(region).map_err(|_| Unknown::new(format!("{region:?} is not a region")))?;
+    let listed = aws.session.api(region).eks_cluster(name).await?.unwrap_or_default();
+    match listed["resourcesVpcConfig"]["vpcId"].as_str() {
+        Some(vpc) if listed["endpoint"].as_str().is_some_and(|url| cluster.is_served_at(url)) => {
+            Ok(Some(Scope::new([("region", region), ("vpc", vpc), ("cluster", name)])))
+        }
+        _ => Err(Unknown::new(format!(
+            "with these credentials, EKS has no cluster {name} at {}",
+            cluster.server
+        ))),
+    }
 }
 
 /// A further VPC that no account can see would list without error, and look empty.

@@ -84,6 +84,10 @@ page!(SecurityGroupPage, SecurityGroup, "securityGroupInfo", "nextToken");
 page!(ReservationPage, Reservation, "reservationSet", "nextToken");
 page!(InterfacePage, Interface, "networkInterfaceSet", "nextToken");
 page!(VpcPage, Vpc, "vpcSet", "nextToken");
+page!(VolumePage, Volume, "volumeSet", "nextToken");
+page!(SnapshotPage, Snapshot, "snapshotSet", "nextToken");
+page!(EndpointPage, Endpoint, "vpcEndpointSet", "nextToken");
+page!(TagPage, ResourceTag, "tagSet", "nextToken");
 page!(ScalingGroupPage, ScalingGroup, "AutoScalingGroups", "NextToken");
 
 impl<L: Listing> Listing for Wrapped<L> {
@@ -276,8 +280,76 @@ pub struct Instance {
     #[serde(default)]
     pub instance_state: InstanceState,
     pub vpc_id: Option<String>,
+    pub launch_time: Option<jiff::Timestamp>,
     #[serde(default)]
     pub tag_set: Tags,
+}
+
+impl Instance {
+    pub fn is_terminated(&self) -> bool {
+        self.instance_state.name == "terminated"
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.instance_state.name == "shutting-down"
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceAttribute {
+    pub disable_api_termination: AttributeValue,
+}
+
+#[derive(Deserialize)]
+pub struct AttributeValue {
+    pub value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Volume {
+    pub volume_id: String,
+    pub size: Option<u64>,
+    pub status: String,
+    #[serde(default)]
+    pub attachment_set: List<Attachment>,
+    #[serde(default)]
+    pub tag_set: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub snapshot_id: String,
+    #[serde(default)]
+    pub volume_id: String,
+    pub volume_size: Option<u64>,
+    #[serde(default)]
+    pub tag_set: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    pub vpc_endpoint_id: String,
+    #[serde(default)]
+    pub service_name: String,
+    #[serde(default)]
+    pub state: String,
+    #[serde(default)]
+    pub tag_set: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceTag {
+    pub resource_id: String,
+    #[serde(default)]
+    pub resource_type: String,
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -289,6 +361,10 @@ pub struct InstanceState {
 #[serde(rename_all = "camelCase")]
 pub struct Interface {
     pub network_interface_id: String,
+    pub owner_id: Option<String>,
+    pub vpc_id: Option<String>,
+    #[serde(default)]
+    pub status: String,
     #[serde(default)]
     pub description: String,
     #[serde(default)]
@@ -311,6 +387,8 @@ pub struct Interface {
 #[serde(rename_all = "camelCase")]
 pub struct Attachment {
     pub instance_id: Option<String>,
+    #[serde(default)]
+    pub status: String,
 }
 
 #[derive(Deserialize)]

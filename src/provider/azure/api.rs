@@ -100,6 +100,11 @@ impl Api {
         self.call(method, id, self.url(id).await?, Some(etag), body).await.map(drop)
     }
 
+    /// For a resource that has no ETag.
+    pub async fn delete(&self, id: &str) -> Result<(), Failure> {
+        self.call(Method::DELETE, id, self.url(id).await?, None, None).await.map(drop)
+    }
+
     async fn call(
         &self,
         method: Method,

@@ -1,26 +1,30 @@
 //! Infers Services from the names of the resources in the cluster's resource groups.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    Azure, Place, addresses,
+    Azure, Place, addresses, assets,
     balancers::{self, FRONTENDS},
     claim, find,
     inventory::Inventory,
     life,
     machines::{self, Machines},
     owner::{CLUSTER_TAGS, is_of_cluster, uid_name_of},
-    pools,
+    pools, preflight,
     private_links::PRIVATE_LINK,
     resource::{Resource, group_of},
     security,
 };
 use crate::{
-    domain::{Identity, Node, ObjectRef, SignsOfLife, Unknown, kinds::service::uid_name_in},
-    provider::{Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
+    cluster::Cluster,
+    domain::{Category, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown, kinds::service::uid_name_in},
+    provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
 };
 
 #[async_trait]
@@ -64,6 +68,24 @@ impl Cloud for Azure {
         let place = Place::of(query.scope)?;
         let (_, inventory) = self.listings.inventory(&self.api, place, Vec::new(), query.not_before).await?;
         life::signs(&self.api, place, &inventory, nodes).await
+    }
+
+    async fn list_assets(&self, category: Category, query: AssetQuery<'_>) -> Result<AssetListing, Unknown> {
+        assets::list(self, category, query).await
+    }
+
+    async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown> {
+        let place = Place::of(query.scope)?;
+        let (_, inventory) = self.listings.inventory(&self.api, place, Vec::new(), query.not_before).await?;
+        let of_balancers =
+            inventory.balancers.iter().map(|it| it.name().trim_end_matches("-internal").to_owned());
+        let of_addresses =
+            inventory.public_ips.iter().filter_map(|ip| ip.tag(CLUSTER_TAGS)).map(str::to_lowercase);
+        Ok(of_balancers.chain(of_addresses).collect())
+    }
+
+    async fn look_up(&self, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+        preflight::look_up(self, cluster).await
     }
 
     fn blocks(&self, kind: &str) -> &'static str {

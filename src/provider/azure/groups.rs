@@ -41,7 +41,7 @@ pub async fn mark_ignored(
 }
 
 /// Earlier releases did not ask for the right to read a group. Without it, the group's tag is not honoured.
-async fn is_ignored(azure: &Azure, path: &str, since: Timestamp) -> Result<bool, Unknown> {
+pub async fn is_ignored(azure: &Azure, path: &str, since: Timestamp) -> Result<bool, Unknown> {
     static WARNING: Once = Once::new();
     let read = async {
         match azure.api.resource(path).await {

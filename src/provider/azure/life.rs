@@ -70,7 +70,13 @@ pub async fn signs(
         Err(failure) => (Sign::of(trace), failure.into_sign()),
     };
     let scaling_groups = Sign::of(scale_set.map(|set| format!("{} exists", set.id())));
-    Ok(SignsOfLife { machines: Sign::of(machine), scaling_groups, control_plane, registry })
+    Ok(SignsOfLife {
+        machines: Sign::of(machine),
+        karpenter_machines: Vec::new(),
+        scaling_groups,
+        control_plane,
+        registry,
+    })
 }
 
 /// The interfaces and the scale sets, wherever the cluster is known to have had machines.
@@ -119,7 +125,10 @@ async fn registry(api: &Api, place: Place<'_>) -> Result<Registry, Failure> {
             .map_or(Registry::Lacks, |cluster| has(&cluster)));
     }
     // This list omits what the caller may not read, so it can only show that a cluster exists.
-    let path =
-        format!("/subscriptions/{subscription}/providers/Microsoft.ContainerService/{MANAGED_CLUSTERS}");
-    Ok(api.try_list(&path).await?.into_iter().find(is_own).map_or(Registry::Silent, |cluster| has(&cluster)))
+    Ok(api
+        .try_list(&resource::managed_clusters_path(subscription))
+        .await?
+        .into_iter()
+        .find(is_own)
+        .map_or(Registry::Silent, |cluster| has(&cluster)))
 }

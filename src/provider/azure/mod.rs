@@ -2,6 +2,7 @@
 
 mod addresses;
 mod api;
+mod assets;
 mod balancers;
 mod claim;
 mod cloud;
@@ -34,7 +35,7 @@ use super::{
     living::LivingObjects, unhandled,
 };
 use crate::domain::{
-    Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal,
+    Category, Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal,
     kinds::{Classes, service},
 };
 
@@ -56,6 +57,9 @@ pub const PROFILE: Profile = Profile {
         "app-routing-system",
         "azureml",
     ],
+    assets: &Category::ALL,
+    disk_drivers: assets::DISK_DRIVERS,
+    is_closed_source_class: assets::is_closed_source_class,
     ..Profile::of_cloud(NAME, "azure://", Duration::from_secs(60))
 };
 
@@ -233,6 +237,9 @@ impl Provider for Azure {
     }
 
     async fn request_delete(&self, request: &DeleteRequest<'_>) -> Result<Option<Value>, Unknown> {
+        if request.finding.resource.kind == assets::disks::DISK {
+            return assets::disks::delete(&self.api, request.finding).await.map(|()| None);
+        }
         delete::delete(&self.api, request.finding, request.along_with).await.map(|()| None)
     }
 }

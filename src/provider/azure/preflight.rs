@@ -5,8 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use reqwest::Method;
 
-use super::{Azure, MACHINE_SUBSCRIPTION, Place, api, config::Config, inventory, resource};
+use super::{
+    Azure, MACHINE_SUBSCRIPTION, Place, api,
+    config::Config,
+    inventory,
+    resource::{self, Resource},
+};
 use crate::{
+    cluster::Cluster,
     domain::{Node, Scope, Unknown, parse},
     provider::http::check_trial_calls,
 };
@@ -24,6 +30,23 @@ pub async fn run(azure: &Azure, recorded: Option<&Scope>) -> Result<Scope, Unkno
     let scope = scope(&Config::load(&azure.environment.variables)?, told, &nodes, recorded)?;
     check_permissions(azure, Place::of(&scope)?).await?;
     Ok(scope)
+}
+
+/// `az aks get-credentials` puts nothing of the place in the kubeconfig, so the subscription must be given.
+pub async fn look_up(azure: &Azure, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+    let subscription =
+        azure.environment.variables.get("AZURE_SUBSCRIPTION_ID").filter(|id| parse::word(id).is_ok());
+    let Some(subscription) = subscription.map(|id| id.to_lowercase()) else { return Ok(None) };
+    let listed = match azure.api.list(&resource::managed_clusters_path(&subscription)).await {
+        // The variable may be set for other work.
+        Err(_) if !cluster.server.contains(".azmk8s.io") => return Ok(None),
+        listed => listed?,
+    };
+    let is_this = |it: &&serde_json::Value| {
+        ["fqdn", "privateFQDN"].iter().any(|key| cluster.is_served_at(it.text(key)))
+    };
+    let group = listed.iter().find(is_this).map(|it| it.text("nodeResourceGroup").to_lowercase());
+    Ok(group.map(|group| Scope::new([("subscription", &*subscription), ("resourceGroup", &group)])))
 }
 
 #[derive(Clone, Copy, Default)]

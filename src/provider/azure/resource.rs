@@ -12,6 +12,10 @@ pub const SECURITY_GROUPS: &str = "networkSecurityGroups";
 pub const INTERFACES: &str = "networkInterfaces";
 pub const SCALE_SETS: &str = "virtualMachineScaleSets";
 pub const MANAGED_CLUSTERS: &str = "managedClusters";
+pub const DISKS: &str = "disks";
+pub const SNAPSHOTS: &str = "snapshots";
+pub const NETWORKS: &str = "virtualNetworks";
+pub const TRAFFIC_CONTROLLERS: &str = "trafficControllers";
 const GROUPS: &str = "resourceGroups";
 
 /// A key that cloudhold adds to its copy of a resource. The value names the group that has the ignore tag.
@@ -91,6 +95,10 @@ pub fn listing_path(subscription: &str, group: &str, kind: &str) -> String {
     format!("{}/providers/{}/{kind}", group_path(subscription, group), api_of(kind).0)
 }
 
+pub fn managed_clusters_path(subscription: &str) -> String {
+    format!("/subscriptions/{subscription}/providers/Microsoft.ContainerService/{MANAGED_CLUSTERS}")
+}
+
 /// The kind of resource at a path, which may be a listing's.
 pub fn kind_of(path: &str) -> &str {
     let below_provider = path.split('/').skip(3).skip_while(|segment| *segment != "providers").nth(2);
@@ -102,6 +110,8 @@ pub fn kind_of(path: &str) -> &str {
 pub fn api_of(kind: &str) -> (&'static str, &'static str) {
     match kind {
         SCALE_SETS => ("Microsoft.Compute", "2024-11-01"),
+        DISKS | SNAPSHOTS => ("Microsoft.Compute", "2025-01-02"),
+        TRAFFIC_CONTROLLERS => ("Microsoft.ServiceNetworking", "2025-01-01"),
         MANAGED_CLUSTERS => ("Microsoft.ContainerService", "2025-02-01"),
         GROUPS => ("Microsoft.Resources/subscriptions", "2021-04-01"),
         _ => ("Microsoft.Network", "2025-05-01"),

@@ -1,5 +1,7 @@
 //! Infers objects from the names and tags in a region.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use reqwest::Method;
 
@@ -37,10 +39,16 @@ impl Cloud for Baidu {
             tokio::join!(machine(&self.api, region, nodes), registered(&self.api, region, cluster));
         Ok(SignsOfLife {
             machines: Sign::of_read(machine),
+            karpenter_machines: Vec::new(),
             scaling_groups: Sign::Absent,
             control_plane: Sign::Absent,
             registry: registry.map_or_else(Failure::into_sign, Sign::of),
         })
+    }
+
+    async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown> {
+        let inventory = self.inventory(query).await?.value;
+        Ok(inventory.balancers.iter().filter_map(|item| item.made_for()).map(str::to_owned).collect())
     }
 
     fn blocks(&self, kind: &str) -> &'static str {

@@ -1,11 +1,14 @@
 //! What a project holds of a whole cluster.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
 use super::{
-    Gcp, Place, brought, claim,
+    Gcp, Place, assets, brought, claim, gke,
     inferred::{self, Machines},
     ingress_backends::DEFAULT_BACKEND,
     inventory::{self, Inventory},
@@ -18,8 +21,9 @@ use super::{
     },
 };
 use crate::{
-    domain::{Check, Finding, Kind, Node, Proof, ResourceId, SignsOfLife, Subject, Unknown},
-    provider::{Cloud, ClusterListing, ClusterQuery},
+    cluster::Cluster,
+    domain::{Category, Check, Finding, Kind, Node, Proof, ResourceId, Scope, SignsOfLife, Subject, Unknown},
+    provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterQuery},
 };
 
 const NAMED: &str = "named after this cluster's id";
@@ -71,6 +75,26 @@ impl Cloud for Gcp {
 
     async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
         life::signs(self, query, nodes).await
+    }
+
+    async fn list_assets(&self, category: Category, query: AssetQuery<'_>) -> Result<AssetListing, Unknown> {
+        assets::list(self, category, query).await
+    }
+
+    /// The ids that `--gcp-cluster-uid` takes.
+    async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown> {
+        let groups = inventory::instance_groups(&self.api, Place::of(query.scope)?).await?;
+        let inventory = self.inventory(query).await?.value;
+        Ok(inventory
+            .all()
+            .chain(&groups)
+            .filter_map(|it| names::cluster_id_in(it.name()))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    async fn look_up(&self, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+        gke::look_up(&self.api, cluster).await
     }
 
     fn blocks(&self, kind: &str) -> &'static str {

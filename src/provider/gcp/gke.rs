@@ -14,7 +14,8 @@ use super::{
     resource::{FIREWALLS, FORWARDING_RULES},
 };
 use crate::{
-    domain::{Node, Sign, Unknown, kinds::service::uid_name_in},
+    cluster::Cluster,
+    domain::{Node, Scope, Sign, Unknown, kinds::service::uid_name_in},
     provider::http::failed_optional_read,
 };
 
@@ -57,6 +58,52 @@ pub async fn registered(api: &Api, place: Place<'_>) -> Result<Vec<GkeCluster>, 
         GkeCluster { name: name.into(), id: id.into(), evidence }
     };
     Ok(local.map(read).collect())
+}
+
+/// Whether any cluster of the project has the hash in one of these stems.
+pub async fn has_any(api: &Api, place: Place<'_>, stems: &BTreeSet<String>) -> Result<bool, Unknown> {
+    let answer = api.gke_clusters(place.project).await?;
+    if !answer.is_object() || answer["missingZones"].as_array().is_some_and(|zones| !zones.is_empty()) {
+        return Err(Unknown::new("GKE's list of clusters is incomplete"));
+    }
+    let mut ids = answer["clusters"].as_array().into_iter().flatten().map(|it| it["id"].as_str()?.get(..8));
+    Ok(ids.any(|hash| hash.is_none_or(|hash| stems.iter().any(|stem| stem.ends_with(hash)))))
+}
+
+/// gcloud names a cluster `gke_PROJECT_LOCATION_NAME`.
+pub async fn look_up(api: &Api, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
+    let ["gke", project, location, name] =
+        Vec::from_iter(cluster.name.iter().flat_map(|it| it.split('_')))[..]
+    else {
+        return Ok(None);
+    };
+    super::project_id(project).map_err(|why| Unknown::new(format!("project {project:?}: {why}")))?;
+    let is_this = |listed: &serde_json::Value| {
+        let endpoints = [
+            &listed["endpoint"],
+            &listed["privateClusterConfig"]["privateEndpoint"],
+            &listed["controlPlaneEndpointsConfig"]["dnsEndpointConfig"]["endpoint"],
+        ];
+        listed["location"] == location
+            && endpoints.iter().filter_map(|it| it.as_str()).any(|it| cluster.is_served_at(it))
+    };
+    if !api.gke_clusters(project).await?["clusters"].as_array().into_iter().flatten().any(is_this) {
+        return Err(Unknown::new(format!("GKE has no cluster {name} at {}", cluster.server)));
+    }
+    let region = Vec::from_iter(location.split('-').take(2)).join("-");
+    Ok(Some(Scope::new([("project", project), ("region", &region)])))
+}
+
+/// The `NAME-HASH` of `gke-NAME-HASH-…`.
+pub fn stem(text: &str) -> Option<&str> {
+    let (name, hash) = name_and_hash(text)?;
+    without_prefix(text)?.get(..name.len() + 1 + hash.len())
+}
+
+/// People name their own firewalls like GKE's, with other endings. Multi-cluster Services add `mcsd`.
+pub fn is_own_firewall_name(name: &str) -> bool {
+    let ending = without_prefix(name).zip(stem(name)).and_then(|(rest, stem)| rest.get(stem.len() + 1..));
+    ending.is_some_and(|ending| ending == "mcsd" || TRACES.contains(&ending))
 }
 
 /// The clusters that have firewalls or a control plane's endpoint in the project.

@@ -6,17 +6,14 @@ use tokio::sync::Semaphore;
 use super::{
     Place,
     api::Api,
-    page::read_page,
+    page::{ItemReader, read_page_with},
     resource::{
         ADDRESSES, BACKEND_SERVICES, CERTIFICATES, FIREWALLS, FORWARDING_RULES, HEALTH_CHECKS,
         HTTP_HEALTH_CHECKS, HTTP_PROXIES, HTTPS_PROXIES, INSTANCE_GROUPS, NEGS, Resource, TARGET_POOLS,
         URL_MAPS, collection_of, parent_of,
     },
 };
-use crate::{
-    domain::Unknown,
-    provider::http::{Page, all_pages},
-};
+use crate::{domain::Unknown, provider::http::all_pages};
 
 /// Each listing takes a connection, and a buffer the size of a page.
 const CONCURRENT_LISTINGS: usize = 4;
@@ -57,7 +54,7 @@ pub async fn list(api: &Api, place: Place<'_>) -> Result<Inventory, Unknown> {
     let turns = &Semaphore::new(CONCURRENT_LISTINGS);
     let lists = try_join_all(paths.iter().map(|path| async move {
         let _turn = turns.acquire().await;
-        list_each(api, path, None, Box::new).await
+        list_each(api, path, None, |item| Resource::read(item).map(Box::new)).await
     }))
     .await?;
     Ok(Inventory::of_boxes(lists.into_iter().flatten().collect()))
@@ -69,20 +66,19 @@ pub async fn instance_groups(api: &Api, place: Place<'_>) -> Result<Vec<Resource
 }
 
 pub async fn list_all(api: &Api, path: &str, fields: Option<&str>) -> Result<Vec<Resource>, Unknown> {
-    list_each(api, path, fields, |resource| resource).await
+    list_each(api, path, fields, Resource::read).await
 }
 
-async fn list_each<T>(
+pub async fn list_each<T>(
     api: &Api,
     path: &str,
     fields: Option<&str>,
-    keep: fn(Resource) -> T,
+    read: ItemReader<T>,
 ) -> Result<Vec<T>, Unknown> {
     all_pages(path, |token| async move {
         let query = [("pageToken", token.as_deref()), ("fields", fields)];
         let query = Vec::from_iter(query.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        let Page { items, next } = read_page(path, &api.get_unparsed(path, &query).await?)?;
-        Ok(Page { items: items.into_iter().map(keep).collect(), next })
+        read_page_with(path, &api.get_unparsed(path, &query).await?, read)
     })
     .await
 }

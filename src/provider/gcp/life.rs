@@ -23,11 +23,7 @@ pub async fn signs(gcp: &Gcp, query: ClusterQuery<'_>, nodes: &[Node]) -> Result
     );
     let (inventory, listed, groups) = (inventory?.value, listed?, groups?);
     let project = &Project { place, inventory: &inventory };
-    let tags = {
-        let mut seen = gcp.node_tags.lock();
-        seen.extend(project.node_tags().cloned());
-        seen.clone()
-    };
+    let tags = gcp.remember_node_tags(project);
     let (paths, name) = (machines::paths_of(nodes), gcp.environment.cluster_name.as_deref());
 
     let is_node = |machine: &&Resource| {
@@ -57,6 +53,7 @@ pub async fn signs(gcp: &Gcp, query: ClusterQuery<'_>, nodes: &[Node]) -> Result
     };
     Ok(SignsOfLife {
         machines: Sign::of(machine),
+        karpenter_machines: Vec::new(),
         scaling_groups: Sign::of(
             scaling_group.map(|group| format!("its instance group {} exists", group.path)),
         ),

@@ -1,6 +1,7 @@
 //! Google Cloud: the cloud controller manager, and ingress-gce's L4 and L7 controllers.
 
 mod api;
+mod assets;
 mod brought;
 mod claim;
 mod cloud;
@@ -38,7 +39,9 @@ use super::{
     snapshot::{Snapshot, Snapshots},
     unhandled,
 };
-use crate::domain::{Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::Classes, parse};
+use crate::domain::{
+    Category, Finding, Identity, Kind, Scope, Subject, Unknown, Withdrawal, kinds::Classes, parse,
+};
 
 const NAME: &str = "gcp";
 
@@ -50,6 +53,9 @@ pub const PROFILE: Profile = Profile {
             controllers: &[claim::INGRESS_CONTROLLER, claim::SERVICE_CONTROLLER],
         },
     ],
+    assets: &[Category::Gateways, Category::Volumes, Category::Network],
+    disk_drivers: assets::DISK_DRIVERS,
+    is_closed_source_class: assets::is_closed_source_class,
     ..Profile::of_cloud(NAME, "gce://", Duration::from_secs(30))
 };
 
@@ -112,6 +118,13 @@ impl Gcp {
     async fn machines(&self, scope: &Scope, since: Timestamp) -> Result<Arc<machines::Machines>, Unknown> {
         let listing = machines::list(&self.api, Place::of(scope)?, &self.environment);
         Ok(self.machines.get(scope, since, listing).await?.value)
+    }
+
+    /// Returns every tag that was ever seen.
+    fn remember_node_tags(&self, project: &project::Project) -> BTreeSet<String> {
+        let mut seen = self.node_tags.lock();
+        seen.extend(project.node_tags().cloned());
+        seen.clone()
     }
 
     /// Makes the check that takes a listing of the machines.

@@ -200,6 +200,14 @@ pub fn has_cluster_id(place: Place, name: &str) -> bool {
     }
 }
 
+/// Any cluster's id, if the name holds the whole of one.
+pub fn cluster_id_in(name: &str) -> Option<&str> {
+    let rest = name.strip_prefix("k8s-")?;
+    let before_suffix =
+        || rest.split_once('-').filter(|(_, suffix)| is_shared_suffix(suffix)).map(|(id, _)| id);
+    rest.rsplit_once("--").map(|(_, id)| id).filter(|id| is_hex(id, 16)).or_else(before_suffix)
+}
+
 /// What follows the cluster's id in the names of the cloud controller manager's shared resources.
 fn is_shared_suffix(rest: &str) -> bool {
     matches!(rest, "node" | "node-hc" | "node-http-hc")

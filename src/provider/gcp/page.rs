@@ -23,8 +23,14 @@ struct RawPage<'a> {
 /// For each region or zone: its list, a warning, or both.
 type Scopes<'a> = BTreeMap<String, BTreeMap<String, &'a RawValue>>;
 
-/// An empty list has no `items`, so only its `kind` tells it from some other answer.
+pub type ItemReader<T> = fn(&Value) -> Result<T, Unknown>;
+
 pub fn read_page(path: &str, body: &[u8]) -> Result<Page<Resource>, Unknown> {
+    read_page_with(path, body, Resource::read)
+}
+
+/// An empty list has no `items`, so only its `kind` tells it from some other answer.
+pub fn read_page_with<T>(path: &str, body: &[u8], read: ItemReader<T>) -> Result<Page<T>, Unknown> {
     let unusable = |why: &str| Unknown::new(format!("GET {path}: {why}"));
     let malformed = |error| unusable(&format!("the answer is not a list: {error}"));
     let listing: RawPage = serde_json::from_slice(body).map_err(malformed)?;
@@ -55,7 +61,7 @@ pub fn read_page(path: &str, body: &[u8]) -> Result<Page<Resource>, Unknown> {
     let mut items = Vec::new();
     for list in lists {
         for item in serde_json::from_str::<Vec<&RawValue>>(list.get()).map_err(malformed)? {
-            items.push(Resource::read(&serde_json::from_str(item.get()).map_err(malformed)?)?);
+            items.push(read(&serde_json::from_str(item.get()).map_err(malformed)?)?);
         }
     }
     Ok(Page { items, next: listing.next_page_token })

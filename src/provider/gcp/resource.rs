@@ -18,10 +18,14 @@ pub const NEGS: &str = "networkEndpointGroups";
 pub const FIREWALLS: &str = "firewalls";
 pub const INSTANCE_GROUPS: &str = "instanceGroups";
 pub const INSTANCES: &str = "instances";
+pub const DISKS: &str = "disks";
+pub const SNAPSHOTS: &str = "snapshots";
+pub const ROUTES: &str = "routes";
+pub const ROUTERS: &str = "routers";
 
 pub const FORWARDING_RULE: &str = "forwarding-rule";
 
-const KINDS: [(&str, &str); 14] = [
+const KINDS: [(&str, &str); 19] = [
     (FORWARDING_RULES, FORWARDING_RULE),
     (ADDRESSES, "address"),
     (TARGET_POOLS, "target-pool"),
@@ -36,6 +40,11 @@ const KINDS: [(&str, &str); 14] = [
     (FIREWALLS, "firewall"),
     (INSTANCE_GROUPS, "instance-group"),
     (INSTANCES, "instance"),
+    (DISKS, "disk"),
+    (SNAPSHOTS, "snapshot"),
+    (ROUTES, "route"),
+    (ROUTERS, "router"),
+    ("networks", "network"),
 ];
 
 /// The fields, at any depth, through which one resource uses another.
@@ -79,7 +88,7 @@ pub struct Resource {
     pub size: u64,
     /// The paths that it uses.
     pub links: Box<[String]>,
-    /// The paths that use it. Only an address lists them.
+    /// The paths that use it. Only an address and a disk list them.
     pub users: Box<[String]>,
 }
 
@@ -147,7 +156,7 @@ fn collect_links(value: &Value, is_link: bool, links: &mut Vec<String>) {
 }
 
 /// Links may name another host than the one that was called, so only their paths can be compared.
-fn path_of(link: &str) -> Option<&str> {
+pub fn path_of(link: &str) -> Option<&str> {
     link.get(link.find("/projects/")? + 1..)
 }
 

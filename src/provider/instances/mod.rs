@@ -35,6 +35,9 @@ pub const fn profile(
         class_parameters: &[],
         balancer_annotations: &[],
         managed_namespaces: &[],
+        assets: &[],
+        disk_drivers: &[],
+        is_closed_source_class: |_, _| false,
         dependencies,
     }
 }

@@ -100,6 +100,8 @@ pub struct Observation {
     pub can_deprovision: bool,
     /// Something could be deleted that nobody has been asked about.
     pub has_unapproved: bool,
+    /// The cloud is removing a leftover by itself.
+    pub is_cloud_at_work: bool,
 }
 
 impl Observation {
@@ -175,6 +177,11 @@ impl Progress {
         }
     }
 
+    /// Whether any read has been complete.
+    pub fn has_plan(&self) -> bool {
+        self.has_plan
+    }
+
     pub fn has_consent(&self) -> bool {
         self.has_consent
     }
@@ -214,6 +221,17 @@ impl Progress {
     /// After [`Step::DeleteResources`] or [`Step::AskAboutNewResources`]. Either outdates the observation.
     pub fn note_action(&mut self, now: Timestamp) {
         self.stage = Stage::Acted(now);
+    }
+
+    /// After [`Ending::Confirmed`], further objects are to be deleted. Their absence must settle anew.
+    pub fn note_further_objects(&mut self, now: Timestamp) {
+        (self.objects, self.stage) = (FollowedObjects::new(), Stage::ObjectsDeleted);
+        self.note_change(now);
+    }
+
+    /// When a read could confirm the absence. Unset while something is left.
+    pub fn confirming_time(&self) -> Option<Timestamp> {
+        Some(self.objects.confirming_time(self.latest?.started_at)).filter(|time| *time != Timestamp::MAX)
     }
 
     pub fn note_throttling(&mut self, until: Timestamp) {
@@ -268,7 +286,7 @@ impl Progress {
         }
         // A cluster that is gone has no controller to wait for.
         let has_waited = goal == Goal::Sweep || seen.started_at.elapsed_since(self.changed_at) >= grace;
-        let can_act = repair && (seen.can_delete || seen.can_deprovision);
+        let can_act = repair && (seen.can_delete || seen.can_deprovision) || seen.is_cloud_at_work;
         (is_overdue || seen.is_complete() && has_waited && !can_act).then_some(Ending::GaveUp)
     }
 

@@ -61,7 +61,7 @@ def test_nothing_is_deleted_without_a_context_consent_and_a_receipt(kube, aws, p
         (others, "the receipt of another cluster"),
         (others[:200], "cut short"),
         (others.replace('"c1"', '"c10"'), "does not match its checksum"),
-        (others.replace('"version": 1', '"version": 2'), "use a newer cloudhold"),
+        (others.replace('"version": 1', '"version": 3'), "use a newer cloudhold"),
     ]:
         writer.receipt.write_text(text)
         assert cause in refusal(*writer.teardown_arguments(), "--yes", expect=1)

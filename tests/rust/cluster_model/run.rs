@@ -218,6 +218,7 @@ fn observe_cluster(world: &mut World, listing: Listing, rules: Rules) {
         can_delete: has_leftover,
         can_deprovision: false,
         has_unapproved: false,
+        is_cloud_at_work: false,
     };
     run.progress.note_observation((rules.observation)(observation), &states);
 }

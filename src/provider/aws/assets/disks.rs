@@ -1,0 +1,99 @@
+//! EBS volumes and snapshots. They are in no VPC, and the driver's default tags name no cluster.
+
+use super::{Search, VOLUME};
+use crate::{
+    domain::{
+        Asset, Check, Proof, ResourceId,
+        asset::{Role, Storage},
+    },
+    provider::{
+        AssetListing,
+        aws::{
+            api::{Call, Service},
+            owner::{CLUSTER_KEYS, all_cluster_names},
+            wire::{self, Tags},
+        },
+    },
+};
+
+const VOLUME_NAME_KEYS: [&str; 2] = ["CSIVolumeName", "kubernetes.io/created-for/pv/name"];
+const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
+
+pub(super) async fn list(search: Search<'_>) -> AssetListing {
+    let volumes = Call::new(Service::Ec2, "DescribeVolumes").with("IncludeManagedResources", "true");
+    // An account can have far more snapshots than volumes.
+    let of_names = search.place.clusters().map(|name| format!("kubernetes.io/cluster/{name}"));
+    let keys = CLUSTER_KEYS.into_iter().chain(VOLUME_NAME_KEYS).chain([SNAPSHOT_NAME]).map(str::to_owned);
+    let snapshots = Call::new(Service::Ec2, "DescribeSnapshots")
+        .with("Owner.1", "self")
+        .with_filter("tag-key", keys.chain(of_names));
+    let (api, mut listing) = (search.api(), AssetListing::default());
+    let (volumes, snapshots) =
+        tokio::join!(api.list::<wire::VolumePage>(volumes), api.list::<wire::SnapshotPage>(snapshots));
+    let (volumes, snapshots) = (listing.unless_failed(volumes), listing.unless_failed(snapshots));
+    listing
+        .assets
+        .extend(volumes.iter().filter(|it| it.status != "deleted").filter_map(|it| volume(search, it)));
+    listing.assets.extend(snapshots.iter().filter_map(|it| snapshot(search, it)));
+    listing
+}
+
+fn volume(search: Search, volume: &wire::Volume) -> Option<Asset> {
+    let (tags, attachment) =
+        (&volume.tag_set, volume.attachment_set.iter().find(|it| it.status != "detached"));
+    let attached_to =
+        attachment.map(|it| it.instance_id.clone().unwrap_or_else(|| "a resource that AWS manages".into()));
+    let storage = Storage { size_gib: volume.size, attached_to, ..storage(search, &volume.volume_id, tags) };
+    let is_unclaimed = storage.made_for.is_some() && storage.attached_to.is_none();
+    let mut asset =
+        asset(search, ResourceId::new(VOLUME, &volume.volume_id), tags, is_unclaimed, storage, Role::Disk)?;
+    asset.is_changing = volume.status == "deleting" || attachment.is_some_and(|it| it.status == "detaching");
+    if !matches!(&*volume.status, "available" | "in-use" | "error") {
+        asset.finding.obstruct(format!("its state is {}", volume.status));
+    }
+    Some(asset)
+}
+
+fn snapshot(search: Search, snapshot: &wire::Snapshot) -> Option<Asset> {
+    let (resource, tags) = (ResourceId::new("snapshot", &snapshot.snapshot_id), &snapshot.tag_set);
+    let storage = Storage { size_gib: snapshot.volume_size, ..storage(search, &snapshot.volume_id, tags) };
+    asset(search, resource, tags, tags.get(SNAPSHOT_NAME).is_some(), storage, Role::Snapshot)
+}
+
+fn storage(search: Search, volume_id: &str, tags: &Tags) -> Storage {
+    let claim = |part| tags.get(&format!("kubernetes.io/created-for/pvc/{part}"));
+    Storage {
+        made_for: VOLUME_NAME_KEYS.iter().find_map(|key| tags.get(key)).map(str::to_owned),
+        claim: claim("namespace").zip(claim("name")).map(|(namespace, name)| format!("{namespace}/{name}")),
+        handles: search.query.handles(|volume| volume.disk_name() == volume_id),
+        ..Storage::default()
+    }
+}
+
+/// `may_be_anyones` says whether to list it even if nothing names a cluster.
+fn asset(
+    search: Search,
+    resource: ResourceId,
+    tags: &Tags,
+    may_be_anyones: bool,
+    storage: Storage,
+    role: fn(Storage) -> Role,
+) -> Option<Asset> {
+    let own = all_cluster_names(tags).find(|name| search.place.is_cluster(name));
+    let other = all_cluster_names(tags).find(|name| !search.place.is_cluster(name));
+    if own.is_none() && storage.handles.is_empty() && (other.is_some() || !may_be_anyones) {
+        return None;
+    }
+    let (proof, evidence) = match own {
+        Some(name) => (Proof::Name, format!("tagged for cluster {name}")),
+        None => (Proof::None, "the EBS driver made it, and its tags name no cluster".into()),
+    };
+    let mut finding = search
+        .finding(resource, proof, &evidence, tags, None)
+        .exempt_from(&[Check::Protection, Check::Users]);
+    // A cluster that was restored from a backup has volumes that point at its source's disks.
+    if let Some(other) = other {
+        finding.obstruct(format!("it is tagged for cluster {other}"));
+    }
+    Some(Asset::new(finding, role(storage)))
+}

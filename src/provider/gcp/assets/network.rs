@@ -1,0 +1,183 @@
+//! All that keeps the cluster's network from being deleted.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures::future::join_all;
+
+use super::{Item, Machines, Search};
+use crate::{
+    domain::{Asset, Proof, Unknown, asset::Role, kinds::service::uid_name_in},
+    provider::{
+        AssetListing,
+        gcp::{
+            cloud::is_own_neg,
+            gke,
+            inventory::aggregated_path,
+            machines, names,
+            resource::{
+                ADDRESSES, BACKEND_SERVICES, FIREWALLS, FORWARDING_RULES, INSTANCE_GROUPS, INSTANCES, NEGS,
+                ROUTERS, ROUTES, id_of, name_of, path_of,
+            },
+        },
+    },
+};
+
+/// The route controller starts a name with this many characters of the cluster's, and ends it with a Node's UID.
+const ROUTE_PREFIX: usize = 26;
+const UID_LENGTH: usize = 36;
+
+/// What is known of the cluster.
+struct Clues<'a> {
+    search: &'a Search<'a>,
+    machines: Machines,
+    /// The paths of all machines that were its Nodes.
+    nodes: HashSet<String>,
+    /// The start of GKE's names for it, `gke-NAME-HASH`, without `gke-`.
+    stems: BTreeSet<String>,
+}
+
+pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
+    let (place, mut listing) = (search.project.place, AssetListing::default());
+    let aggregated = [ADDRESSES, BACKEND_SERVICES, FORWARDING_RULES, INSTANCE_GROUPS, NEGS, ROUTERS];
+    let global = place
+        .firewall_parents()
+        .into_iter()
+        .flat_map(|it| [FIREWALLS, ROUTES].map(|name| format!("{it}/{name}")));
+    let paths = Vec::from_iter(
+        aggregated.map(|collection| aggregated_path(place, collection)).into_iter().chain(global),
+    );
+    let lists = join_all(paths.iter().map(|path| search.items(path))).await;
+    let items = Vec::from_iter(lists.into_iter().flat_map(|list| listing.unless_failed(list)));
+    // The machines come last, so that the route to a new one does not look as if it led nowhere.
+    let machines = search.machines().await?;
+    let on_record = search.query.on_record("firewall").map(name_of);
+    let stems = machines
+        .tags
+        .iter()
+        .map(String::as_str)
+        .chain(on_record)
+        .filter_map(gke::stem)
+        .map(str::to_owned)
+        .collect();
+    let clues = Clues { search, machines, nodes: machines::paths_of(search.query.nodes), stems };
+
+    let all = || items.iter().chain(&clues.machines.all);
+    let mut networks = BTreeSet::from_iter(all().filter(|item| clues.is_own(item)).flat_map(networks_of));
+    networks.extend(search.query.on_record("network"));
+    if networks.is_empty() {
+        listing.left_out.push("nothing is left that shows which network was the cluster's".into());
+    }
+    let is_registered = clues.is_registered(&items).await;
+    listing.assets.extend(networks.iter().map(|path| Asset::network(id_of(path))));
+    let is_listed = |item: &&Item| networks_of(item).any(|it| networks.contains(it)) || clues.is_own(item);
+    listing.assets.extend(all().filter(is_listed).filter_map(|item| clues.asset(item, &is_registered)));
+    Ok(listing)
+}
+
+fn networks_of(item: &Item) -> impl Iterator<Item = &str> {
+    let interfaces = item.fields["networkInterfaces"].as_array().into_iter().flatten();
+    interfaces.chain([&item.fields]).filter_map(|holder| path_of(holder["network"].as_str()?))
+}
+
+impl Clues<'_> {
+    fn has_stem(&self, name: &str) -> bool {
+        gke::stem(name).is_some_and(|stem| self.stems.contains(stem))
+    }
+
+    fn is_own(&self, item: &Item) -> bool {
+        let (project, resource) = (&self.search.project, &item.resource);
+        match resource.collection() {
+            INSTANCES => self.nodes.contains(&resource.path) || self.has_own_tags(item),
+            NEGS => is_own_neg(project, resource),
+            ROUTES => self.node_of_route(item).is_some(),
+            _ => {
+                names::has_cluster_id(project.place, resource.name())
+                    || self.has_stem(resource.name())
+                    || self.has_own_tags(item)
+            }
+        }
+    }
+
+    /// Only GKE's tag counts, since it has the cluster's id. Other installers give several clusters the same tags.
+    fn has_own_tags(&self, item: &Item) -> bool {
+        item.resource.tags.iter().any(|tag| self.has_stem(tag))
+    }
+
+    /// The machine that it leads to, if this cluster's route controller made the route.
+    fn node_of_route<'a>(&self, route: &'a Item) -> Option<&'a str> {
+        let node = path_of(route.text("nextHopInstance"))
+            .filter(|_| route.text("description") == "k8s-node-route")?;
+        let name = route.resource.name();
+        let start = name.get(..name.len().checked_sub(UID_LENGTH + 1)?)?;
+        // Many clusters have the default name, and a long one loses its end.
+        let given = self
+            .machines
+            .cluster
+            .iter()
+            .filter(|it| *it != "kubernetes" && it.len() <= ROUTE_PREFIX)
+            .cloned();
+        let of_gke =
+            self.stems.iter().map(|stem| format!("gke-{stem}")).filter(|it| it.len() <= ROUTE_PREFIX);
+        let is_own = self.nodes.contains(node) || given.chain(of_gke).any(|it| it == start);
+        (is_own && node.starts_with(&format!("projects/{}/", self.search.project.place.project)))
+            .then_some(node)
+    }
+
+    /// Whether GKE, or a controller in the cluster, made the firewall for the cluster's machines alone.
+    fn is_clusters_firewall(&self, firewall: &Item) -> bool {
+        let (name, tags) = (firewall.resource.name(), &firewall.resource.tags);
+        let is_from_gke = self.has_stem(name) && gke::is_own_firewall_name(name);
+        let is_for_service =
+            name.starts_with("k8s") && (uid_name_in(name).is_some() || firewall.resource.owner().is_some());
+        let is_for_nodes = tags.iter().all(|tag| self.has_stem(tag));
+        firewall.resource.collection() == FIREWALLS
+            && is_for_nodes
+            && (is_from_gke || is_for_service && !tags.is_empty())
+    }
+
+    /// Whether GKE still has the cluster, in any location. It is asked only if that could allow a delete.
+    async fn is_registered(&self, items: &[Item]) -> Result<bool, Unknown> {
+        let Search { gcp, project, .. } = self.search;
+        if gcp.environment.cluster.is_some() || !items.iter().any(|item| self.is_clusters_firewall(item)) {
+            return Ok(true);
+        }
+        gke::has_any(&gcp.api, project.place, &self.stems).await
+    }
+
+    fn asset(&self, item: &Item, is_registered: &Result<bool, Unknown>) -> Option<Asset> {
+        let resource = &item.resource;
+        if self.is_clusters_firewall(item) {
+            let mut finding =
+                item.finding(Proof::Name, "made for this cluster's machines, by GKE or for a Service");
+            if self.search.gcp.environment.cluster.is_none() {
+                match is_registered {
+                    Ok(false) => {}
+                    Ok(true) => finding.obstruct("GKE still has the cluster"),
+                    Err(unknown) => {
+                        finding.obstruct(format!("cannot ask GKE whether the cluster lives: {unknown}"))
+                    }
+                }
+            }
+            return Some(Asset::new(finding, Role::OfControlPlane));
+        }
+        let of_others =
+            |evidence, removed_by| Some(Asset::of_others(id_of(&resource.path), evidence, removed_by));
+        match self.node_of_route(item) {
+            Some(node) if self.machines.all.iter().all(|machine| machine.resource.path != node) => {
+                let evidence = format!("this cluster's route to {}, which is gone", name_of(node));
+                Some(Asset::new(item.finding(Proof::Name, &evidence), Role::Unused))
+            }
+            Some(_) => {
+                of_others("the route to one of the cluster's machines", "its controller, or a later sweep")
+            }
+            // A network's own routes go with it.
+            None if resource.collection() == ROUTES && resource.name().starts_with("default-route-") => None,
+            None if self.is_own(item)
+                && (resource.collection() != FIREWALLS || self.has_stem(resource.name())) =>
+            {
+                of_others("it has the cluster's id or tag", Asset::BY_INSTALLER)
+            }
+            None => of_others("in the cluster's network", Asset::BY_ITS_MAKER),
+        }
+    }
+}
