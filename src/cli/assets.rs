@@ -103,9 +103,16 @@ impl AssetReport {
         if !self.not_listed.is_empty() {
             lines.push(String::new());
         }
-        lines.extend(
-            self.not_listed.iter().map(|gap| format!("Not in the list of {}: {}", gap.category, gap.cause)),
-        );
+        for gaps in self.not_listed.chunk_by(|left, right| left.category == right.category) {
+            let more = if gaps.len() > 1 {
+                format!(" (and {} more, which -o json lists)", gaps.len() - 1)
+            } else {
+                String::new()
+            };
+            lines.extend(
+                gaps.first().map(|gap| format!("Not in the list of {}: {}{more}", gap.category, gap.cause)),
+            );
+        }
         lines
     }
 
@@ -123,14 +130,21 @@ impl AssetReport {
         (!names.is_empty()).then(|| format!("To take in more than load balancers, add --also {names}."))
     }
 
-    /// What a success has confirmed besides the load balancers.
+    /// What a success has confirmed to be gone.
     pub fn confirmed(&self) -> impl Iterator<Item = &'static str> {
-        self.asked.iter().filter_map(|category| match category {
-            Category::Volumes => Some("its disks with the policy Delete"),
+        let mut of_gateways = self.lists.get(&Category::Gateways).into_iter().flatten();
+        let balancers = if of_gateways.any(|item| item.state == State::LeftOver) {
+            "the cluster's load balancers, apart from those of closed-source Gateways"
+        } else {
+            "the cluster's load balancers"
+        };
+        let others = self.asked.iter().filter_map(|category| match category {
+            Category::Volumes => Some("the disks of its known volumes with the policy Delete"),
             Category::Machines => Some("its Karpenter machines"),
             Category::Network => Some("what its components left in the network"),
             Category::Gateways => None,
-        })
+        });
+        [balancers].into_iter().chain(others)
     }
 
     /// Counts all that is listed, after `others`, and names the lists that lack something.

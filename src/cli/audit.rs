@@ -55,7 +55,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     let mut file = flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let session = Session::open(cluster, &flags.settings).await?;
     let mut receipt = receipt_for(&session.cluster, file.as_ref())?;
-    let mut assets = Assets::new(flags.also.categories());
+    let mut assets = Assets::new(flags.also.categories(), false);
     let (entries, cause) = match audit::once(
         &session.engine,
         &session.cluster,
@@ -78,7 +78,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         unattributed: items(Class::Unattributed),
         kept: items(Class::Kept),
         assets: AssetReport::of(&assets),
-        cause: cause.or(assets.failure_of_asked().map(|unknown| unknown.cause)),
+        cause: cause.or(assets.failure_of_asked().or(assets.doubt_of_asked()).map(|unknown| unknown.cause)),
         has_lists,
         unreadable_footprints: session.view.unreadable_footprints().iter().map(ToString::to_string).collect(),
     };

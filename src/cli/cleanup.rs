@@ -108,8 +108,7 @@ impl Report {
 
     /// The last line of a success. It says only what was confirmed.
     pub fn confirmation(&self) -> String {
-        let gone =
-            Vec::from_iter(["the cluster's load balancers"].into_iter().chain(self.assets.confirmed()));
+        let gone = Vec::from_iter(self.assets.confirmed());
         format!("The cloud confirms that these are gone: {}.{}", gone.join("; "), self.still_there())
     }
 

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::teardown_policy,
     domain::{ObjectRef, names},
-    engine::cleanup::{InstanceChoice, Purpose, Task},
+    engine::cleanup::{FurtherObject, InstanceChoice, Purpose, Task},
     guard::settings::Settings,
     rules::cluster_plan::Ending,
 };
@@ -61,6 +61,9 @@ struct Report {
     dry_run: bool,
     #[serde(skip)]
     has_node_pools: bool,
+    /// For each kind of object that is still terminating, what that likely means.
+    #[serde(skip)]
+    hints: Vec<String>,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
@@ -94,12 +97,34 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
         undeleted: summary.undeleted,
         further_undeleted: further.iter().map(|it| it.object.to_string()).collect(),
         uncovered: summary.uncovered,
-        unfinished: summary.unfinished,
+        unfinished: terminating(&summary.further_terminating, |it| *it == Purpose::ClosedSourceGateway),
+        hints: hints(&summary.further_terminating),
         dry_run: flags.dry_run,
         has_node_pools: further.iter().any(|it| it.purpose == Purpose::Machines),
     };
     flags.cleanup.output.print(&report, |report| report.lines(flags.cleanup.repair))?;
     Ok(report.exit())
+}
+
+fn terminating(objects: &[FurtherObject], is_chosen: fn(&Purpose) -> bool) -> Vec<String> {
+    objects.iter().filter(|it| is_chosen(&it.purpose)).map(|it| it.object.to_string()).collect()
+}
+
+fn hints(objects: &[FurtherObject]) -> Vec<String> {
+    let hint = |is_chosen, advice| {
+        let names = terminating(objects, is_chosen);
+        let more = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        names.first().map(|first| format!("Still terminating: {first}{more}. {advice}."))
+    };
+    let hints = [
+        hint(|it| *it == Purpose::Binding, "Check that its controller is running"),
+        hint(|it| matches!(it, Purpose::Claim(_) | Purpose::Pod(_)), "Check that the pods' Nodes are ready"),
+        hint(
+            |it| *it == Purpose::Machines,
+            "Check that Karpenter is running, and that no PodDisruptionBudget or karpenter.sh/do-not-disrupt keeps a pod there",
+        ),
+    ];
+    hints.into_iter().flatten().collect()
 }
 
 impl Report {
@@ -142,6 +167,7 @@ impl Report {
                 names::IGNORE
             )
         }));
+        lines.extend(self.hints.iter().filter(|_| self.exit() != Exit::Done).cloned());
         if !repair && self.cloud.has_deletable() {
             lines.push("To delete what the controllers left, add --repair.".into());
         }

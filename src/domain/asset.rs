@@ -60,6 +60,9 @@ pub struct Storage {
     pub handles: Vec<String>,
     /// The machine that has the disk, or what else keeps it busy.
     pub attached_to: Option<String>,
+    /// It is marked for this cluster, which is not known to be ours. A cluster that was restored from a backup has
+    /// volumes that point at its source's disks.
+    pub other_cluster: Option<String>,
 }
 
 impl Category {

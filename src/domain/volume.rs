@@ -35,6 +35,8 @@ pub enum Binding {
     Ending,
     /// Its claim is gone.
     Released,
+    /// The volume itself is gone, and only a receipt has it.
+    Vanished,
 }
 
 impl Volume {
@@ -50,8 +52,9 @@ impl Volume {
     }
 }
 
-/// Brings what is `known` up to date with all volumes that the cluster has now.
-pub fn note_volumes(known: &mut Vec<Volume>, existing: &[Volume]) {
+/// Brings what is `known` up to date with all volumes that the cluster has now. `is_following` says that the
+/// last read was moments ago, and not in an earlier run.
+pub fn note_volumes(known: &mut Vec<Volume>, existing: &[Volume], is_following: bool) {
     let (before, mut after) = (std::mem::take(known), existing.to_vec());
     for mut old in before {
         match after[..existing.len()].iter_mut().find(|new| new.is_same(&old)) {
@@ -59,12 +62,15 @@ pub fn note_volumes(known: &mut Vec<Volume>, existing: &[Volume]) {
             Some(new) => new.opted_out |= old.opted_out && new.binding == Binding::Released,
             None => {
                 // To keep a disk, people change its volume to Retain and then delete that. Nobody saw the change.
-                if old.policy == ReclaimPolicy::Delete
-                    && matches!(old.binding, Binding::Bound | Binding::Unclaimed)
-                {
+                let was_expected = match old.binding {
+                    Binding::Unclaimed | Binding::Bound => false,
+                    Binding::Ending | Binding::Released => is_following,
+                    Binding::Vanished => true,
+                };
+                if old.policy == ReclaimPolicy::Delete && !was_expected {
                     old.policy = ReclaimPolicy::Unknown;
                 }
-                after.push(old);
+                after.push(Volume { binding: Binding::Vanished, ..old });
             }
         }
     }

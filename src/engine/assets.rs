@@ -32,6 +32,8 @@ use crate::{
 
 pub struct Assets {
     pub asked: BTreeSet<Category>,
+    /// A teardown deletes closed-source Gateways, and so waits for their load balancers.
+    awaits_gateways: bool,
     /// The latest read of each category.
     reads: BTreeMap<Category, CategoryRead>,
 }
@@ -41,7 +43,9 @@ struct CategoryRead {
     entries: Vec<AssetEntry>,
     /// Reads that failed, so that the entries may be too few.
     failures: Vec<Unknown>,
-    /// What cloudhold cannot list with any rights.
+    /// Reasons for which there may be leftovers besides the entries, with any rights.
+    doubts: Vec<String>,
+    /// What cloudhold does not list.
     left_out: Vec<String>,
 }
 
@@ -62,19 +66,22 @@ pub struct Sources<'a> {
 struct InCluster {
     volumes: Vec<Volume>,
     gateways: BTreeSet<String>,
-    opted_out_pools: BTreeSet<String>,
     has_pools: bool,
     left_out: Vec<String>,
+    /// A read that the listing can do without.
+    failure: Option<Unknown>,
 }
 
 impl Assets {
-    pub fn new(asked: BTreeSet<Category>) -> Self {
-        Self { asked, reads: BTreeMap::new() }
+    pub fn new(asked: BTreeSet<Category>, awaits_gateways: bool) -> Self {
+        Self { asked, awaits_gateways, reads: BTreeMap::new() }
     }
 
-    /// A Gateway's load balancer counts as any other does.
     pub fn counts(&self, category: Category) -> bool {
-        category == Category::Gateways || self.asked.contains(&category)
+        match category {
+            Category::Gateways => self.awaits_gateways || self.asked.contains(&Category::Network),
+            _ => self.asked.contains(&category),
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &AssetEntry> {
@@ -100,11 +107,16 @@ impl Assets {
         self.asked.iter().find_map(|category| self.failure(*category))
     }
 
+    /// It keeps a command from succeeding, but not from doing what it can.
+    pub fn doubt_of_asked(&self) -> Option<Unknown> {
+        self.asked.iter().find_map(|category| self.reads.get(category)?.doubts.first()).map(Unknown::new)
+    }
+
     /// All that the lists lack, each with its cause.
     pub fn gaps(&self) -> impl Iterator<Item = (Category, &str)> {
         self.reads.iter().flat_map(|(category, read)| {
             let failures = read.failures.iter().map(|failure| &failure.cause);
-            failures.chain(&read.left_out).map(|cause| (*category, cause.as_str()))
+            failures.chain(&read.doubts).chain(&read.left_out).map(|cause| (*category, cause.as_str()))
         })
     }
 
@@ -154,15 +166,25 @@ impl Assets {
             Category::Volumes => {
                 let (disks, others): (Vec<_>, Vec<_>) =
                     cluster.volumes(view).await?.into_iter().partition(|it| is_disk(&it.volume, &profiles));
+                let held = match sources.situation {
+                    Situation::Emptied => held_by_opted_out_pods(cluster, view, &disks).await?,
+                    _ => BTreeSet::new(),
+                };
                 read.volumes = disks.into_iter().map(|it| it.volume).collect();
+                for volume in &mut read.volumes {
+                    volume.opted_out |= volume.claim.as_ref().is_some_and(|claim| held.contains(claim));
+                }
                 read.left_out = other_drivers(&others);
-                note_volumes(&mut known.volumes, &read.volumes);
+                note_volumes(&mut known.volumes, &read.volumes, self.reads.contains_key(&category));
+                known.has_read_volumes = true;
             }
-            Category::Machines if self.asked.contains(&category) => {
-                let (opted_out, others) = karpenter_objects(cluster, view).await?;
-                (read.opted_out_pools, read.has_pools) = (opted_out, !others.is_empty());
-            }
-            Category::Machines | Category::Network => {}
+            Category::Machines => match karpenter_objects(cluster, view).await {
+                Ok((opted_out, others)) => {
+                    (known.opted_out_pools, read.has_pools) = (opted_out, !others.is_empty())
+                }
+                Err(error) => read.failure = Some(Unknown::unreadable_cluster(error)),
+            },
+            Category::Network => {}
         }
         Ok(read)
     }
@@ -174,17 +196,14 @@ impl Assets {
         in_cluster: InCluster,
         receipt: &mut Receipt,
     ) -> CategoryRead {
-        let InCluster { volumes, gateways, opted_out_pools, has_pools, left_out } = in_cluster;
+        let InCluster { volumes, gateways, has_pools, left_out, failure } = in_cluster;
         let nodes = receipt.known.note_nodes(Vec::new());
-        let (known, mut read) = (&receipt.known, CategoryRead { left_out, ..CategoryRead::default() });
-        let facts = Facts {
-            situation,
-            known,
-            volumes: &volumes,
-            gateways: &gateways,
-            opted_out_pools: &opted_out_pools,
-            balancers,
-        };
+        let (known, mut read) = (
+            &receipt.known,
+            CategoryRead { left_out, failures: Vec::from_iter(failure), ..CategoryRead::default() },
+        );
+        let mut name_in_cloud = None;
+        let facts = Facts { situation, known, volumes: &volumes, gateways: &gateways, balancers };
         for Home { provider, scope } in &known.clouds {
             let Ok(cloud) = engine.providers.cloud(provider) else { continue };
             if !cloud.profile().assets.contains(&category) {
@@ -202,14 +221,25 @@ impl Assets {
                 is_asked: self.asked.contains(&category),
             };
             match cloud.list_assets(category, query).await {
-                Ok(AssetListing { assets, failures, left_out }) => {
+                Ok(AssetListing { assets, failures, doubts, left_out, cluster_name }) => {
                     read.entries.extend(assets::judge(cloud.name(), category, assets, &facts));
                     read.failures.extend(failures);
+                    read.doubts.extend(doubts);
                     read.left_out.extend(left_out);
+                    name_in_cloud = name_in_cloud.or(cluster_name);
                 }
                 Err(failure) => read.failures.push(failure),
             }
         }
+        let may_be_own = |entry: &AssetEntry| {
+            entry.state == State::Unattributed && entry.finding.resource.kind != "snapshot"
+        };
+        if category == Category::Volumes && !known.has_read_volumes && read.entries.iter().any(may_be_own) {
+            read.doubts.push(
+                "no receipt has the cluster's volumes, so the unattributed disks may be its own".into(),
+            );
+        }
+        receipt.known.name_in_cloud = name_in_cloud.or(receipt.known.name_in_cloud.take());
         read
     }
 }
@@ -235,14 +265,26 @@ pub async fn karpenter_objects(
     cluster: &Cluster,
     view: &View,
 ) -> Result<(BTreeSet<String>, Vec<PlainObject>)> {
-    let pools = cluster.plain_objects(NODE_POOLS, None, |_| ()).await?.into_iter().map(|(pool, ())| pool);
-    let (opted_out, mut others): (Vec<_>, Vec<_>) = pools.partition(|pool| pool.is_opted_out(view));
-    let opted_out = BTreeSet::from_iter(opted_out.into_iter().map(|pool| pool.name));
     let pool_of = |it: &DynamicObject| it.labels().get("karpenter.sh/nodepool").cloned();
-    for (claim, pool) in cluster.plain_objects(NODE_CLAIMS, None, pool_of).await? {
-        others.extend(pool.is_none_or(|pool| !opted_out.contains(&pool)).then_some(claim));
-    }
-    Ok((opted_out, others))
+    let mut all = cluster.plain_objects(NODE_POOLS, None, |pool| Some(pool.name_any())).await?;
+    all.extend(cluster.plain_objects(NODE_CLAIMS, None, pool_of).await?);
+    // A NodeClaim goes with its NodePool, so its opt-out counts for the whole pool.
+    let opted_out = BTreeSet::from_iter(
+        all.iter().filter(|(it, _)| it.is_opted_out(view)).filter_map(|(_, pool)| pool.clone()),
+    );
+    all.retain(|(_, pool)| pool.as_ref().is_none_or(|pool| !opted_out.contains(pool)));
+    Ok((opted_out, all.into_iter().map(|(object, _)| object).collect()))
+}
+
+/// The paths of those claims.
+async fn held_by_opted_out_pods(
+    cluster: &Cluster,
+    view: &View,
+    disks: &[VolumeWithClaim],
+) -> Result<BTreeSet<String>> {
+    let pods =
+        cluster.pods_that_hold(&Vec::from_iter(disks.iter().filter_map(|it| it.claim.as_ref()))).await?;
+    Ok(pods.into_iter().filter(|(pod, _)| pod.is_opted_out(view)).flat_map(|(_, claims)| claims).collect())
 }
 
 /// Such storage may be billed too, as a file share is.

@@ -55,11 +55,18 @@ pub struct AssetListing {
     pub assets: Vec<Asset>,
     /// Reads that failed, while the others worked.
     pub failures: Vec<Unknown>,
-    /// What no read could show, and why.
+    /// Reasons for which the cluster may have leftovers that are not among the assets.
+    pub doubts: Vec<String>,
+    /// What no read could show, and is never the cluster's leftover.
     pub left_out: Vec<String>,
+    /// For [`crate::domain::receipt::KnownCluster::name_in_cloud`].
+    pub cluster_name: Option<String>,
 }
 
 impl AssetListing {
+    pub const NETWORK_UNKNOWN: &str =
+        "nothing shows which network was the cluster's; a receipt from while it had Nodes would";
+
     /// The items of a read that the rest can do without. There are none if it failed.
     pub fn unless_failed<T>(&mut self, read: Result<Vec<T>, Unknown>) -> Vec<T> {
         read.unwrap_or_else(|failure| {

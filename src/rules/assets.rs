@@ -38,7 +38,6 @@ pub struct Facts<'a> {
     pub volumes: &'a [Volume],
     /// Each Gateway that the cluster has now, as `namespace/name`.
     pub gateways: &'a BTreeSet<String>,
-    pub opted_out_pools: &'a BTreeSet<String>,
     /// What the audit of the load balancers found.
     pub balancers: &'a [Entry],
 }
@@ -74,6 +73,8 @@ pub struct AssetEntry {
     pub claim: Option<String>,
     /// For a disk: the cluster's volumes that the verdict rests on. They are read again before a delete.
     pub volumes: Option<Vec<Volume>>,
+    /// For a disk that is to stay: the volumes whose claims must stay too, by name. Their driver would delete it.
+    pub protected_volumes: Vec<String>,
 }
 
 pub fn judge(
@@ -115,6 +116,7 @@ fn entry(provider: &'static str, category: Category, asset: Asset, facts: &Facts
         size_gib: None,
         claim: None,
         volumes: None,
+        protected_volumes: Vec::new(),
     };
     let as_balancer = facts.balancers.iter().find(|other| other.finding.resource == entry.finding.resource);
     match (as_balancer.map(Entry::class), role) {
@@ -147,11 +149,6 @@ fn entry(provider: &'static str, category: Category, asset: Asset, facts: &Facts
 }
 
 impl AssetEntry {
-    /// Whether it, or what contains it, has the ignore tag.
-    pub fn is_opted_out(&self) -> bool {
-        matches!(self.finding.standing, Standing::Spared(_))
-    }
-
     fn stays(&mut self, state: State, removed_by: &'static str) {
         (self.state, self.removed_by, self.is_awaited) = (state, removed_by, false);
         self.finding.obstruct("it stays");
@@ -199,11 +196,22 @@ impl AssetEntry {
         if is_claimed && facts.situation == Situation::Living {
             return self.stays(State::InUse, if has(ReclaimPolicy::Retain) { BY_YOU } else { "its driver" });
         }
-        if known.iter().any(|volume| volume.opted_out) {
+        let is_opted_out = known.iter().any(|volume| volume.opted_out);
+        let all_stay = is_opted_out || !self.finding.is_leftover() || storage.other_cluster.is_some();
+        let protected = known
+            .iter()
+            .filter(|it| all_stay || has(ReclaimPolicy::Retain) && it.policy != ReclaimPolicy::Retain);
+        self.protected_volumes = protected.map(|volume| volume.name.clone()).collect();
+        if is_opted_out {
             return self.keep(&format!("that is opted out with {}", names::IGNORE));
         }
         if has(ReclaimPolicy::Retain) {
             return self.keep("its policy is Retain");
+        }
+        if let Some(other) = &storage.other_cluster {
+            self.is_awaited = false;
+            return self
+                .leave_to(BY_YOU, &format!("it is marked for the cluster {other}, so its claim stays too"));
         }
         self.is_awaited = self.is_changing
             || known.iter().any(|it| it.policy == ReclaimPolicy::Delete && it.binding != Binding::Unclaimed);
@@ -235,9 +243,9 @@ impl AssetEntry {
     fn judge_machine(&mut self, pool: &str, is_active: bool, facts: &Facts) {
         const BY_KARPENTER: &str = "Karpenter";
         match facts.situation {
-            Situation::Gone { is_proven } => self.require_proof_of_death(is_proven),
             Situation::Living if is_active => self.stays(State::InUse, BY_KARPENTER),
-            _ if facts.opted_out_pools.contains(pool) => self.keep("that is opted out"),
+            _ if facts.known.opted_out_pools.contains(pool) => self.keep("that is opted out"),
+            Situation::Gone { is_proven } => self.require_proof_of_death(is_proven),
             _ => {
                 self.leave_to(BY_KARPENTER, "the cluster lives; sweep terminates it once the cluster is gone")
             }
@@ -284,17 +292,10 @@ mod tests {
     /// `listings` are the cluster's volumes at each read. The result is the state, and whether it may be deleted.
     fn outcome(role: Role, situation: Situation, listings: &[&[Volume]]) -> (State, bool) {
         let mut known = KnownCluster::default();
-        listings.iter().for_each(|existing| note_volumes(&mut known.volumes, existing));
+        listings.iter().for_each(|existing| note_volumes(&mut known.volumes, existing, true));
         let existing = listings.last().filter(|_| !matches!(situation, Situation::Gone { .. }));
         let (volumes, none) = (existing.copied().unwrap_or_default(), &BTreeSet::new());
-        let facts = Facts {
-            situation,
-            known: &known,
-            volumes,
-            gateways: none,
-            opted_out_pools: none,
-            balancers: &[],
-        };
+        let facts = Facts { situation, known: &known, volumes, gateways: none, balancers: &[] };
         let finding =
             Finding::leftover(ResourceId::new("thing", "a"), Proof::Name, "").exempt_from(&Check::ALL);
         let entry = judge("cloud", Category::Volumes, vec![Asset::new(finding, role)], &facts).remove(0);
@@ -337,6 +338,13 @@ mod tests {
         assert_eq!(emptied(&[&bound, &[]]), (State::LeftOver, false), "it may have been changed to Retain");
         let opted_out = [Volume { opted_out: true, ..bound[0].clone() }];
         assert_eq!(emptied(&[&opted_out, &released]), (State::Kept, false));
+    }
+
+    #[test]
+    fn a_volume_that_vanishes_between_two_runs_loses_its_policy() {
+        let mut known = vec![volume(ReclaimPolicy::Delete, Binding::Ending)];
+        note_volumes(&mut known, &[], false);
+        assert_eq!(known, [volume(ReclaimPolicy::Unknown, Binding::Vanished)]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from lab import definitions
 from lab.aws.cloud import TYPE
 from lab.aws.proxy import READ_ONLY
 from lab.conformance.providers import PROVIDERS, open_cloud
@@ -62,6 +63,26 @@ def test_a_dead_guard_opens_no_window_and_closes_no_exit(kube, aws_guard):
     command(kube, "uninstall", "--yes", "--keep-chart-objects")
     assert (finalizers(kube.get("services", "living")), has_policy(kube)) == ([], False)
     assert not adds_finalizer(kube)
+
+
+def test_it_guards_the_same_gateways_as_the_webhook(kube, aws_guard):
+    def guarded_classes():
+        made = (definitions.gateway("probe", name) for name in [*definitions.GATEWAY_CLASSES, "missing"])
+        return [
+            body["spec"]["gatewayClassName"]
+            for body in made
+            if finalizers(kube.create("gateways", body, dry_run=True))
+        ]
+
+    with definitions.installed(kube, *definitions.GATEWAY_API):
+        guard = aws_guard()
+        wait_for_policy(kube)
+        eventually(
+            lambda: '"nlb"]' in str(kube.get("mutatingadmissionpolicies", "cloudhold")),
+            "the classes in the policy",
+        )
+        kill_and_leave_the_policy(kube, guard)
+        eventually(lambda: guarded_classes() == ["alb", "nlb"], "the policy to guard them")
 
 
 def test_in_a_clouds_own_namespace_it_only_puts_the_finalizer_back(kube, aws_guard):

@@ -206,7 +206,7 @@ def wipe_configurations(admin: Kube) -> None:
 
 
 def wipe_objects(admin: Kube) -> None:
-    for resource in ("services", "ingresses"):
+    for resource in ("services", "ingresses", "gateways"):
         for item in admin.items(resource, everywhere=True):
             name, namespace = item["metadata"]["name"], item["metadata"]["namespace"]
             if (namespace, name) not in {("default", "kubernetes"), (SYSTEM, "cloudhold")}:
@@ -216,4 +216,8 @@ def wipe_objects(admin: Kube) -> None:
                 within.delete(resource, name)
                 if within.find(resource, name):
                     with contextlib.suppress(ApiError):
-                        within.patch(resource, f"{name}/status", {"metadata": {"finalizers": None}})
+                        within.patch(
+                            resource,
+                            name if resource == "gateways" else f"{name}/status",
+                            {"metadata": {"finalizers": None}},
+                        )

@@ -10,7 +10,7 @@ import yaml
 from lab.control_plane import service_controller
 from lab.kube import Json, Kube, ingress, service
 from lab.process import Process, eventually
-from lab.released import POLICIES
+from lab.released import CURRENT_POLICIES, POLICIES, policy_files
 from simulators.gcp import INGRESS_CONTROLLER, READ_ONLY, READ_WRITE, Cluster, Compute, IngressGce, Request
 
 CLASS = "kubernetes.io/ingress.class"
@@ -18,7 +18,7 @@ INTERNAL = {"networking.gke.io/load-balancer-type": "Internal"}
 # With its namespace, too long for v1 names to keep any of the cluster's id.
 LONG_NAME = "an-ingress-with-a-name-that-goes-on-and-on-and-on-and-on"
 
-_ROLES = {READ_ONLY: "gcp-read-only.yaml", READ_WRITE: "gcp-repair.yaml"}
+_ROLES = {READ_ONLY: "read-only", READ_WRITE: "repair"}
 _GLOBAL_TWINS = ("addresses", "forwardingRules")
 _REGION_TWINS = (
     "backendServices",
@@ -105,8 +105,11 @@ def collections(paths: set[str]) -> list[str]:
 
 def role(token: str, policies: Path = POLICIES) -> set[str]:
     """By default the released role, which users keep when they upgrade."""
-    text = (policies / _ROLES[token]).read_text()
-    return set(yaml.safe_load(text)["includedPermissions"])
+    return {name for path in policy_files("gcp", _ROLES[token], policies) for name in _permissions_in(path)}
+
+
+def _permissions_in(path: Path) -> set[str]:
+    return set(yaml.safe_load(path.read_text())["includedPermissions"])
 
 
 def give_roles(compute: Compute, policies: Path = POLICIES) -> None:
@@ -135,4 +138,6 @@ def permissions(request: Request) -> set[str]:
 
 
 def permissions_used(compute: Compute, token: str) -> set[str]:
-    return {name for request in compute.requests(token) for name in permissions(request)}
+    """Leaves out the reads that a command tries, and can do without."""
+    optional = _permissions_in(CURRENT_POLICIES / "gcp-also-read-only.yaml")
+    return {name for request in compute.requests(token) for name in permissions(request)} - optional

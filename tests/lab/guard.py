@@ -168,7 +168,7 @@ def wait_until_recorded(kube: Kube, item: Json) -> None:
 
 def wait_until_gone(kube: Kube, item: Json) -> None:
     """The object, and its Footprint too."""
-    resource = {"Service": "services", "Ingress": "ingresses"}[item["kind"]]
+    resource = {"Service": "services", "Ingress": "ingresses", "Gateway": "gateways"}[item["kind"]]
     within = kube.within(item["metadata"]["namespace"])
     try:
         eventually(

@@ -17,14 +17,28 @@ CONFIGURATIONS = ("mutatingwebhookconfigurations", "validatingwebhookconfigurati
 POLICY_RESOURCES = ("mutatingadmissionpolicybindings", "mutatingadmissionpolicies")
 ALLOW_DELETE = {"metadata": {"annotations": {"cloudhold.dev/allow-delete": "true"}}}
 
+#: Those of other projects, each with its API, its kind, and whether it is namespaced.
+CUSTOM_RESOURCES = {
+    "gatewayclasses": ("gateway.networking.k8s.io/v1", "GatewayClass", False),
+    "gateways": ("gateway.networking.k8s.io/v1", "Gateway", True),
+    "loadbalancerconfigurations": ("gateway.k8s.aws/v1", "LoadBalancerConfiguration", True),
+    "ingressclassparams": ("elbv2.k8s.aws/v1beta1", "IngressClassParams", False),
+    "targetgroupbindings": ("elbv2.k8s.aws/v1beta1", "TargetGroupBinding", True),
+    "nodepools": ("karpenter.sh/v1", "NodePool", False),
+    "nodeclaims": ("karpenter.sh/v1", "NodeClaim", False),
+}
+
 # Each resource's API, and whether it is namespaced.
 _RESOURCES = {
+    **{name: (f"apis/{api}", is_namespaced) for name, (api, _, is_namespaced) in CUSTOM_RESOURCES.items()},
     "services": ("api/v1", True),
     "pods": ("api/v1", True),
     "secrets": ("api/v1", True),
     "configmaps": ("api/v1", True),
     "serviceaccounts": ("api/v1", True),
     "events": ("api/v1", True),
+    "persistentvolumeclaims": ("api/v1", True),
+    "persistentvolumes": ("api/v1", False),
     "nodes": ("api/v1", False),
     "namespaces": ("api/v1", False),
     "deployments": ("apis/apps/v1", True),

@@ -7,6 +7,8 @@ from pathlib import Path
 from lab.guard import command
 from lab.kube import Json, Kube
 
+ALSO = "--also=volumes,machines,network"
+
 
 class Commands:
     def __init__(self, kube: Kube, folder: Path, env: Mapping[str, str], *flags: str) -> None:
@@ -36,3 +38,8 @@ class Commands:
 
 def ids(items: list[Json]) -> set[str]:
     return {item["id"] for item in items}
+
+
+def asset_states(report: Json) -> dict[str, str]:
+    lists = (report[category] for category in ("gateways", "volumes", "machines", "network"))
+    return {item["id"]: item["state"] for items in lists for item in items}

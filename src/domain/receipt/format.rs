@@ -10,7 +10,7 @@ use super::Receipt;
 use crate::domain::text;
 
 const KIND: &str = "CloudholdReceipt";
-/// Version 2 adds Gateways, volumes and assets.
+/// Version 2 only adds fields and a kind, which a reader of version 1 would call an edit.
 const VERSION: u64 = 2;
 
 impl Receipt {
@@ -29,16 +29,6 @@ fn checksum(content: &Value) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(sorted.to_string())))
 }
 
-/// The oldest version that can hold the receipt, so that an earlier release reads it wherever it can.
-fn version_of(Receipt { known, assets, .. }: &Receipt) -> u64 {
-    let has_new_kind = known.objects.iter().any(|known| known.object.kind.info().is_recent);
-    if has_new_kind || !known.volumes.is_empty() || !known.gateways.is_empty() || !assets.is_empty() {
-        2
-    } else {
-        1
-    }
-}
-
 fn render(receipt: &Receipt) -> Result<String> {
     #[derive(serde::Serialize)]
     struct Stored<'a> {
@@ -48,8 +38,7 @@ fn render(receipt: &Receipt) -> Result<String> {
         #[serde(flatten)]
         receipt: &'a Receipt,
     }
-    let stored =
-        Stored { kind: KIND, version: version_of(receipt), checksum: checksum(&json!(receipt)), receipt };
+    let stored = Stored { kind: KIND, version: VERSION, checksum: checksum(&json!(receipt)), receipt };
     Ok(serde_json::to_string_pretty(&stored)? + "\n")
 }
 
@@ -93,7 +82,7 @@ mod tests {
     #[test]
     fn a_stored_receipt_opens_whole() {
         let receipt = parse(FIRST_VERSION.as_bytes()).unwrap();
-        assert_eq!(render(&receipt).unwrap(), FIRST_VERSION);
+        assert_eq!(render(&receipt).unwrap(), FIRST_VERSION.replace("\"version\": 1", "\"version\": 2"));
     }
 
     #[test]

@@ -24,6 +24,15 @@ pub struct KnownCluster {
     /// The PersistentVolumes that are a cloud's disks, as last seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<Volume>,
+    /// Without this, an empty list of volumes says nothing.
+    #[serde(default, rename = "hasReadVolumes", skip_serializing_if = "std::ops::Not::not")]
+    pub has_read_volumes: bool,
+    /// Karpenter's NodePools that are opted out.
+    #[serde(default, rename = "optedOutPools", skip_serializing_if = "BTreeSet::is_empty")]
+    pub opted_out_pools: BTreeSet<String>,
+    /// The name that the cloud labels the cluster's machines and disks with, where its scope has none.
+    #[serde(rename = "nameInCloud", skip_serializing_if = "Option::is_none")]
+    pub name_in_cloud: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gateways: Vec<KnownGateway>,
 }

@@ -82,6 +82,11 @@ fn binding_kinds(kind: Kind) -> impl Iterator<Item = PlainKind> {
 }
 
 impl Cleanup<'_> {
+    /// A closed-source Gateway whose resources cannot be listed is not deleted, and counts as uncovered.
+    pub(super) fn can_see_gateways(&self) -> bool {
+        self.assets.failure(Category::Gateways).is_none()
+    }
+
     pub(super) fn is_due(&self, further: &FurtherObject) -> bool {
         further.purpose.turn() != Turn::Last || self.is_draining
     }
@@ -111,8 +116,8 @@ impl Cleanup<'_> {
             let purpose = match treatment {
                 _ if is_way_to_api_server(cluster, &gateway) => continue,
                 Treatment::DeleteBeforeService => Purpose::GatewayOfService,
-                Treatment::DeleteAndAwait => Purpose::ClosedSourceGateway,
-                Treatment::StayWithService | Treatment::Unknown => continue,
+                Treatment::DeleteAndAwait if self.can_see_gateways() => Purpose::ClosedSourceGateway,
+                Treatment::DeleteAndAwait | Treatment::StayWithService | Treatment::Unknown => continue,
             };
             all.push(FurtherObject { object: PlainObject::of(&gateway), purpose });
         }
@@ -128,15 +133,13 @@ impl Cleanup<'_> {
         Ok(all)
     }
 
-    /// A claim of other storage stays, since nothing could confirm what becomes of that. So does one whose disk has the
-    /// ignore tag, which its driver would delete regardless.
+    /// A claim of other storage stays, since nothing could confirm what becomes of that. So does one whose disk is to
+    /// stay, since its driver would delete that regardless.
     async fn claims_and_pods(&self, cluster: &Cluster, view: &View) -> Result<Vec<FurtherObject>> {
         let profiles = profiles(&self.engine.providers, &self.receipt.known.clouds);
-        let tagged =
-            self.assets.entries().filter(|entry| entry.category == Category::Volumes && entry.is_opted_out());
-        let tagged = BTreeSet::from_iter(tagged.filter_map(|entry| entry.claim.as_ref()));
+        let protected = BTreeSet::from_iter(self.assets.entries().flat_map(|entry| &entry.protected_volumes));
         let claim = |VolumeWithClaim { volume, claim }| {
-            let stays = volume.opted_out || volume.claim.as_ref().is_some_and(|claim| tagged.contains(claim));
+            let stays = volume.opted_out || protected.contains(&volume.name);
             let object = claim.filter(|_| is_disk(&volume, &profiles) && !stays)?;
             Some(FurtherObject { object, purpose: Purpose::Claim(volume.policy) })
         };

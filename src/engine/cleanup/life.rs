@@ -63,9 +63,12 @@ impl Cleanup<'_> {
             signs.push(("its objects in the current context", in_context(kubeconfig, &self.entries).await));
         }
         let are_asked = self.assets.asked.contains(&Category::Machines);
+        if are_asked && machines.iter().any(|machine| machine.is_ending) {
+            self.machines_seen_at = Some(self.read_at);
+        }
         match life::judge(signs, Machines { all: &machines, are_asked }, &self.entries) {
             // A load balancer calls a backend healthy for a while after its machine has gone.
-            Life::Serving(sign) if self.has_seen_machines && self.progress.has_consent() => {
+            Life::Serving(sign) if self.machines_seen_at.is_some() => {
                 return Err(Unknown::new(sign));
             }
             Life::Alive(sign) | Life::Serving(sign) => drop(self.sign_of_life.get_or_insert(sign)),
@@ -81,7 +84,6 @@ impl Cleanup<'_> {
             }
         }
         let are_left = are_asked && !machines.is_empty();
-        self.has_seen_machines |= are_left;
         Ok(if are_left { MachinesLeft::Some } else { MachinesLeft::None })
     }
 }

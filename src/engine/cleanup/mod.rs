@@ -100,8 +100,8 @@ pub struct Cleanup<'a> {
     not_looked_at: Option<Vec<String>>,
     /// It ends a sweep.
     sign_of_life: Option<String>,
-    /// The sweep has come upon Karpenter's machines, and was asked to terminate them.
-    has_seen_machines: bool,
+    /// When a sweep last saw one of the machines that it terminates in the middle of going.
+    machines_seen_at: Option<Timestamp>,
     approved: BTreeSet<ResourceId>,
     approved_objects: Vec<FurtherObject>,
     /// What the operator was last told, so that it is said once.
@@ -141,7 +141,7 @@ impl<'a> Cleanup<'a> {
         Self {
             engine,
             task,
-            assets: Assets::new(options.also.clone()),
+            assets: Assets::new(options.also.clone(), goal == Goal::Teardown),
             options,
             operator,
             store,
@@ -160,7 +160,7 @@ impl<'a> Cleanup<'a> {
             unknown: None,
             not_looked_at: None,
             sign_of_life: None,
-            has_seen_machines: false,
+            machines_seen_at: None,
             approved: BTreeSet::new(),
             approved_objects: Vec::new(),
             told_trouble: None,

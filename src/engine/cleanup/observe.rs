@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, View},
-    domain::{Category, Home, Unknown, receipt::Outcome},
+    domain::{Category, Home, TimeMath, Unknown, receipt::Outcome},
     engine::{
         assets::Sources,
         audit::{Audit, scope},
@@ -58,15 +58,21 @@ impl Cleanup<'_> {
             can_delete: self.due().next().is_some(),
             can_deprovision: self.instances.can_deprovision(),
             has_unapproved: !self.unapproved().is_empty(),
-            is_cloud_at_work: self
-                .assets
-                .remaining()
-                .any(|entry| entry.is_changing && self.is_awaited(entry)),
+            is_cloud_at_work: self.is_cloud_at_work(),
         };
         self.progress.note_observation(observation, &self.object_states());
         self.unknown = incomplete.map(|(_, unknown)| unknown);
         self.unknown.clone().inspect(|unknown| self.note_throttling(unknown));
         Ok(())
+    }
+
+    /// Listings show a machine's disks and interfaces as attached for a while after it has gone.
+    fn is_cloud_at_work(&self) -> bool {
+        let settle = self.object_states().iter().map(|state| state.settle).max().unwrap_or_default();
+        let has_just_lost_machines =
+            self.machines_seen_at.is_some_and(|time| self.read_at.elapsed_since(time) < settle);
+        let mut awaited = self.assets.remaining().filter(|entry| self.is_awaited(entry));
+        awaited.any(|entry| entry.is_changing) || has_just_lost_machines && self.progress.has_consent()
     }
 
     async fn read_all(&mut self, details_age: Duration) -> Result<(), IncompleteRead> {
@@ -108,17 +114,16 @@ impl Cleanup<'_> {
         let due =
             Category::ALL.into_iter().filter(|it| !self.are_other_assets_old || self.assets.counts(*it));
         self.read_assets(Vec::from_iter(due), self.read_at).await;
-        let awaits_gateways = self.task.source().view().is_some() && !self.receipt.known.gateways.is_empty();
-        let of_gateways = self
-            .assets
-            .failure(Category::Gateways)
-            .filter(|_| awaits_gateways || self.has_seen_gateway_parts());
+        let of_gateways = self.assets.failure(Category::Gateways).filter(|_| self.awaits_gateways());
         self.assets.failure_of_asked().or(of_gateways).map_or(Ok(()), Err)
     }
 
-    fn has_seen_gateway_parts(&self) -> bool {
+    /// Whether this run or an earlier one has deleted a closed-source Gateway, or seen what one has left.
+    fn awaits_gateways(&self) -> bool {
         let mut lines = self.receipt.assets.get(&Category::Gateways).into_iter().flatten();
-        lines.any(|line| matches!(line.outcome, Outcome::InUse | Outcome::Remains))
+        self.assets.counts(Category::Gateways)
+            && (lines.any(|line| line.outcome == Outcome::Remains)
+                || self.approved_objects.iter().any(|it| it.purpose == Purpose::ClosedSourceGateway))
     }
 
     pub(super) async fn read_assets(&mut self, categories: Vec<Category>, not_before: Timestamp) {
@@ -179,8 +184,10 @@ impl Cleanup<'_> {
         let unreadable = |error| (Coverage::CloudsOnly, Unknown::unreadable_cluster(error));
         // What is known of the assets says which claims may go, so nothing further is deleted without it.
         self.further_objects.clear();
-        self.uncovered =
-            uncovered::find(providers, cluster, view, &mut self.receipt.known).await.map_err(unreadable)?;
+        let can_see_gateways = self.can_see_gateways();
+        self.uncovered = uncovered::find(providers, cluster, view, &mut self.receipt.known, can_see_gateways)
+            .await
+            .map_err(unreadable)?;
         assets.map_err(|unknown| (Coverage::CloudsOnly, unknown))?;
         self.further_objects = self.read_further_objects(cluster, view).await.map_err(unreadable)?;
         instances.map_err(|unknown| (Coverage::CloudsOnly, unknown))?;

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::{Cleanup, Leftovers, Question};
 use crate::{
-    domain::{Finding, ResourceId, TimeMath, receipt::Outcome},
+    domain::{Category, Finding, ResourceId, TimeMath, receipt::Outcome},
     engine::executor::{Batch, Deleted, Deletion, JudgedCluster, MAX_BATCH_TIME},
-    rules::{recheck::Mandate, verdict::Verdict},
+    rules::{assets::AssetEntry, recheck::Mandate, verdict::Verdict},
 };
 
 impl Cleanup<'_> {
@@ -74,6 +74,10 @@ impl Cleanup<'_> {
             earlier.iter().filter(|(resource, _)| !deleted.requested.contains(resource))
         {
             self.receipt.set_outcome(resource, *outcome);
+        }
+        let is_requested = |entry: &AssetEntry| deleted.requested.contains(&entry.finding.resource);
+        if self.assets.remaining().any(|entry| entry.category == Category::Machines && is_requested(entry)) {
+            self.machines_seen_at = Some(self.engine.clock.now());
         }
         // The object may be gone before the next observation, and its annotation with it.
         for known in &mut self.receipt.known.objects {

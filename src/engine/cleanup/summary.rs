@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Cleanup, FurtherObject, Task, further_objects::Purpose};
+use super::{Cleanup, FurtherObject, Task};
 use crate::{
     domain::{
         Category, ObjectRef, Unknown,
@@ -27,8 +27,8 @@ pub struct Summary {
     pub further_undeleted: Vec<FurtherObject>,
     /// Objects with a load balancer that no provider covers.
     pub uncovered: Vec<String>,
-    /// Closed-source Gateways whose controller has not let them go.
-    pub unfinished: Vec<String>,
+    /// Those that were deleted, and that their controller has not let go.
+    pub further_terminating: Vec<FurtherObject>,
     /// Why a sweep refused.
     pub sign_of_life: Option<String>,
     /// The signs of life that a sweep could not look for.
@@ -52,11 +52,7 @@ impl Cleanup<'_> {
         // It may record resources that nothing else leads to.
         let unreadable = self.task.source().view().and_then(|view| view.unreadable_footprints().pop());
         let unreadable = unreadable.map(|it| Unknown::new(it.to_string()));
-        let unfinished = self
-            .further_objects
-            .iter()
-            .filter(|it| it.purpose == Purpose::ClosedSourceGateway && it.object.is_terminating);
-        let unproven = self.lack_of_proof();
+        let unproven = self.lack_of_proof().or(self.assets.doubt_of_asked());
         Ok(Summary {
             ending,
             undeleted: self.living_objects().iter().map(|subject| subject.reference.clone()).collect(),
@@ -66,7 +62,12 @@ impl Cleanup<'_> {
                 .filter(|it| !it.object.is_terminating)
                 .cloned()
                 .collect(),
-            unfinished: unfinished.map(|gateway| gateway.object.to_string()).collect(),
+            further_terminating: self
+                .further_objects
+                .iter()
+                .filter(|it| it.object.is_terminating)
+                .cloned()
+                .collect(),
             other_clusters: self.other_clusters().await,
             receipt: self.receipt,
             is_receipt_saved: self.is_saving,

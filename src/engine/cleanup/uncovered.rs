@@ -21,6 +21,7 @@ pub async fn find(
     cluster: &Cluster,
     view: &View,
     known: &mut KnownCluster,
+    can_see_gateways: bool,
 ) -> Result<Vec<String>> {
     let nodes = cluster.nodes().await.context("cannot list Nodes")?;
     let of_nodes = nodes.iter().flat_map(|node| &node.addresses);
@@ -34,7 +35,7 @@ pub async fn find(
     let mut in_cluster = Vec::new();
     for (gateway, treatment) in gateways::unclaimed(providers, view, known) {
         match treatment {
-            Treatment::DeleteAndAwait if !is_way_to_api_server(cluster, &gateway) => {}
+            Treatment::DeleteAndAwait if can_see_gateways && !is_way_to_api_server(cluster, &gateway) => {}
             Treatment::DeleteBeforeService | Treatment::StayWithService => {
                 in_cluster.push(gateway.reference.to_string())
             }

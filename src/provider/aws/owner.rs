@@ -130,7 +130,7 @@ impl<'a> Owner<'a> {
 
     /// An Ingress's resources are named after its name or group, and those of other kinds after a hash of the UID.
     pub fn has_uid_hashed_names(&self) -> bool {
-        self.query.object.kind != Kind::Ingress
+        !self.query.object.kind.info().shares_resources
     }
 
     /// The names that either controller gives the security group of this Service's or Gateway's load balancer.
@@ -254,7 +254,7 @@ impl<'a> Owner<'a> {
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         let identities = self.query.record.identities.iter().chain(&self.query.record.current);
         let groups = identities.filter_map(|identity| identity.get("group"));
-        groups.filter(|group| self.query.object.kind == Kind::Ingress && claim::is_group_name(group))
+        groups.filter(|group| !self.has_uid_hashed_names() && claim::is_group_name(group))
     }
 
     fn has_had_stack(&self, stack: &str) -> bool {

@@ -94,6 +94,11 @@ pub async fn look_up(api: &Api, cluster: &Cluster) -> Result<Option<Scope>, Unkn
     Ok(Some(Scope::new([("project", project), ("region", &region)])))
 }
 
+/// The `NAME` of `gke-NAME-HASH-…`.
+pub fn cluster_name_in(text: &str) -> Option<&str> {
+    Some(name_and_hash(text)?.0)
+}
+
 /// The `NAME-HASH` of `gke-NAME-HASH-…`.
 pub fn stem(text: &str) -> Option<&str> {
     let (name, hash) = name_and_hash(text)?;
@@ -124,12 +129,12 @@ pub fn without_prefix(name: &str) -> Option<&str> {
     name.strip_prefix("gke-").or_else(|| name.strip_prefix("gk3-"))
 }
 
-/// Splits `gke-NAME-HASH-…`.
+/// Splits `gke-NAME-HASH-…`. The name itself may have eight hex digits, such as a date.
 fn name_and_hash(text: &str) -> Option<(&str, &str)> {
     let rest = without_prefix(text)?;
     let hash_at =
         |dash: usize| rest.get(dash + 1..)?.split_once('-').map(|it| it.0).filter(|it| names::is_hex(it, 8));
-    rest.match_indices('-').find_map(|(dash, _)| Some((rest.get(..dash)?, hash_at(dash)?)))
+    rest.rmatch_indices('-').find_map(|(dash, _)| Some((rest.get(..dash)?, hash_at(dash)?)))
 }
 
 impl GkeCluster {
@@ -188,5 +193,17 @@ impl Clues<'_> {
         names.any(|name| {
             names::has_cluster_id(place, name) || names::is_port_backend(place, name) || has_uid(name)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_in_the_name_is_not_taken_for_the_hash() {
+        assert_eq!(stem("gke-e2e-20261130-a-0a1b2c3d-node"), Some("e2e-20261130-a-0a1b2c3d"));
+        assert!(is_own_firewall_name("gke-e2e-20261130-a-0a1b2c3d-vms"));
+        assert!(!is_own_firewall_name("gke-c1-0a1b2c3d-allow-all"));
     }
 }

@@ -21,11 +21,13 @@ pub const INSTANCES: &str = "instances";
 pub const DISKS: &str = "disks";
 pub const SNAPSHOTS: &str = "snapshots";
 pub const ROUTES: &str = "routes";
+pub const NETWORKS: &str = "networks";
+pub const SUBNETWORKS: &str = "subnetworks";
 pub const ROUTERS: &str = "routers";
 
 pub const FORWARDING_RULE: &str = "forwarding-rule";
 
-const KINDS: [(&str, &str); 19] = [
+const KINDS: [(&str, &str); 25] = [
     (FORWARDING_RULES, FORWARDING_RULE),
     (ADDRESSES, "address"),
     (TARGET_POOLS, "target-pool"),
@@ -44,7 +46,13 @@ const KINDS: [(&str, &str); 19] = [
     (SNAPSHOTS, "snapshot"),
     (ROUTES, "route"),
     (ROUTERS, "router"),
-    ("networks", "network"),
+    (NETWORKS, "network"),
+    (SUBNETWORKS, "subnetwork"),
+    ("networkAttachments", "network-attachment"),
+    ("packetMirrorings", "packet-mirroring"),
+    ("targetInstances", "target-instance"),
+    ("targetVpnGateways", "target-vpn-gateway"),
+    ("vpnGateways", "vpn-gateway"),
 ];
 
 /// The fields, at any depth, through which one resource uses another.

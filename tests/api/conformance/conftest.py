@@ -1,15 +1,16 @@
 import pytest
 
-from lab.conformance.providers import PROVIDERS, open_cloud
+from lab.conformance.providers import open_cloud
 
 
 def pytest_generate_tests(metafunc):
     """Runs each scenario on every provider that gives no reason against it."""
-    for fixtures, _ in PROVIDERS.values():
+    rows = metafunc.module.ROWS
+    for fixtures, _ in rows.values():
         for scenario, reason in fixtures.unmet.items():
             assert reason and hasattr(metafunc.module, f"test_{scenario}"), f"no scenario {scenario}"
     scenario = metafunc.function.__name__.removeprefix("test_")
-    able = [name for name, (fixtures, _) in PROVIDERS.items() if scenario not in fixtures.unmet]
+    able = [name for name, (fixtures, _) in rows.items() if scenario not in fixtures.unmet]
     metafunc.parametrize("cloud", able, indirect=True)
 
 

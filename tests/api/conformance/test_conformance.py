@@ -4,11 +4,14 @@ import itertools
 
 import pytest
 
+from lab.conformance.providers import FURTHER_KINDS, PROVIDERS
 from lab.control_plane import wipe_objects
 from lab.guard import command, leftovers, record, wait_for_phase, wait_until_gone, wait_until_recorded
-from lab.kube import FINALIZER, finalizers, service
+from lab.kube import FINALIZER, finalizers
 from lab.process import eventually
 from lab.teardown import Commands, ids
+
+ROWS = PROVIDERS | FURTHER_KINDS
 
 
 @pytest.fixture
@@ -44,7 +47,7 @@ def test_a_namesake_cluster_and_the_users_own_resources(cloud, kube, start_guard
     cloud.add_namesake(web)
     cloud.add_users_own(web)
     others = cloud.resources() - balancer.resources
-    kube.delete("services", "web")
+    kube.delete(cloud.resource, "web")
     wait_until_gone(kube, web)
     assert cloud.resources() == others
 
@@ -52,9 +55,9 @@ def test_a_namesake_cluster_and_the_users_own_resources(cloud, kube, start_guard
 def test_a_living_service_publishes_the_address(cloud, kube, start_guard):
     start_guard("--repair")
     web, balancer = guarded(cloud, "web")
-    kube.create("services", cloud.service("second"))
+    kube.create(cloud.resource, cloud.service("second"))
     cloud.publish("second", balancer.address)
-    kube.delete("services", "web")
+    kube.delete(cloud.resource, "web")
     wait_until_gone(kube, web)
     assert balancer.front in cloud.resources()
 
@@ -69,12 +72,12 @@ def test_it_sends_traffic_to_a_stranger(cloud, commands):
 
 def test_a_virtual_cluster_shows_its_hosts_nodes(cloud, kube, commands):
     hosts = cloud.seed(cloud.never_created("web-x-team-x-virtual"))
-    kube.create("services", cloud.service("web"))
+    kube.create(cloud.resource, cloud.service("web"))
     cloud.publish("web", hosts.address)
     before = cloud.resources()
     assert "virtual cluster" in commands().teardown("--repair", expect=4)["cause"]
     assert cloud.resources() == before
-    assert "deletionTimestamp" not in kube.get("services", "web")["metadata"]
+    assert "deletionTimestamp" not in kube.get(cloud.resource, "web")["metadata"]
 
 
 def test_an_orphan_that_nothing_knew_still_serves(cloud, commands):
@@ -85,7 +88,7 @@ def test_an_orphan_that_nothing_knew_still_serves(cloud, commands):
 
 def test_an_orphan_that_serves_has_only_a_namesake(cloud, kube, commands):
     orphan = cloud.seed(cloud.never_created("web"))
-    kube.create("services", service("web", type="ClusterIP"))
+    kube.create(cloud.resource, cloud.idle_object("web"))
     commands().teardown("--repair", expect=3)
     assert orphan.resources <= cloud.resources()
 
@@ -96,7 +99,7 @@ def test_ignore_tag_on_every_kind(cloud, kube, start_guard):
         item, balancer = guarded(cloud, f"web-{index}")
         resource, tag = list(balancer.taggers.items())[index]
         tag()
-        kube.delete("services", f"web-{index}")
+        kube.delete(cloud.resource, f"web-{index}")
         wait_until_gone(kube, item)
         assert resource in cloud.resources()
         if index + 1 == len(balancer.taggers):
@@ -122,21 +125,21 @@ def test_deletion_protection(cloud, commands):
 
 def test_an_address_that_no_listing_shows(cloud, kube, start_guard):
     guard = start_guard()
-    web = kube.create("services", cloud.service("web"))
+    web = kube.create(cloud.resource, cloud.service("web"))
     cloud.publish("web", cloud.address_elsewhere)
     eventually(lambda: guard.metrics().get("cloudhold_never_seen_objects") == 1, "the alert's gauge")
     for arguments in (["doctor"], ["status"]):
         done = command(kube, *arguments, expect=None)
         assert done.returncode != 0 and "no listing has shown its address" in done.stdout, done.stdout
-    kube.delete("services", "web")
+    kube.delete(cloud.resource, "web")
     eventually(lambda: "drainingSince" in record(kube, web), "the hold")
-    assert "another account or network" in command(kube, "why", "svc/web", expect=4).stdout
-    assert wait_for_phase(kube, web, "Unknown") and FINALIZER in finalizers(kube.get("services", "web"))
+    assert "another account or network" in command(kube, "why", f"{cloud.resource}/web", expect=4).stdout
+    assert wait_for_phase(kube, web, "Unknown") and FINALIZER in finalizers(kube.get(cloud.resource, "web"))
 
 
 def test_the_controller_has_another_name_for_the_cluster(cloud, kube, commands):
     """The resources are either deleted or reported."""
-    balancer = cloud.seed_under_another_name(kube.create("services", cloud.service("web")))
+    balancer = cloud.seed_under_another_name(kube.create(cloud.resource, cloud.service("web")))
     cloud.publish("web", balancer.address)
     arguments = [*commands().teardown_arguments(), *cloud.flags, "--repair", "--yes", "--grace=2s"]
     done = command(kube, *arguments, env=cloud.environment(), expect=None)
@@ -147,7 +150,7 @@ def test_the_nodes_are_gone(cloud, kube, start_guard):
     start_guard()
     web, balancer = guarded(cloud, "web")
     kube.delete("nodes")
-    kube.delete("services", "web")
+    kube.delete(cloud.resource, "web")
     assert {each for _, each in leftovers(wait_for_phase(kube, web, "Leaked"))} == balancer.resources
 
 
@@ -158,7 +161,7 @@ def test_half_a_listing(cloud, kube, start_guard):
     web, _ = cloud.provision("web")
     wait_until_recorded(kube, web)
     cloud.break_listing()
-    kube.delete("services", "web")
+    kube.delete(cloud.resource, "web")
     assert wait_for_phase(kube, web, "Unknown")["readRetry"]["cause"]
 
 
@@ -168,7 +171,7 @@ def test_the_wrong_account(cloud, kube, tmp_path):
     Commands(kube, tmp_path, cloud.environment() | variables, *cloud.flags, *flags).teardown(
         "--repair", expect=4
     )
-    assert "deletionTimestamp" not in kube.get("services", "web")["metadata"]
+    assert "deletionTimestamp" not in kube.get(cloud.resource, "web")["metadata"]
 
 
 def check_that_it_is_swept_only_once_dead(cloud, sweep, show_life):

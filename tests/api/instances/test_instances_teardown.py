@@ -3,8 +3,9 @@
 import pytest
 
 from lab.guard import command
-from lab.instances.cluster import CATALOG, PROVISIONED, Instance, provision, register
+from lab.instances.cluster import CATALOG, PROVISIONED, Instance, create, provision, register
 from lab.instances.servers import PASSWORD
+from lab.kube import ApiError
 from lab.teardown import Commands, ids
 
 
@@ -28,6 +29,20 @@ def test_an_instance_remains_until_a_flag_decides(kube, broker, start, has_guard
     commands.teardown("--instances=delete", "--repair", expect=0)
     assert (broker.states, len(broker.deletes()), commands.outcomes()) == ({}, 1, {"orders": "deleted"})
     assert PASSWORD not in commands.receipt.read_text()
+
+
+def test_its_bindings_are_in_the_plan_and_go_first(kube, broker, guard, tmp_path):
+    broker.states["orders"] = "ready"
+    provision(kube, "db", "orders")
+    for name, instance in [("app", "db"), ("of-another", "other")]:
+        create(kube, CATALOG, "ServiceBinding", name, {"instanceRef": {"name": instance}})
+    commands = Commands(kube, tmp_path, {}, "--provider=broker")
+    said = commands.teardown("--instances=delete", "--repair", expect=0)["said"]
+    assert f"ServiceBinding {kube.namespace}/app" in said and broker.states == {}
+    left = kube.request("GET", f"/apis/{CATALOG}/namespaces/{kube.namespace}/servicebindings")["items"]
+    assert [item["metadata"]["name"] for item in left] == ["of-another"]
+    with pytest.raises(ApiError, match="being torn down"):
+        create(kube, CATALOG, "ServiceBinding", "app", {"instanceRef": {"name": "db"}})
 
 
 def test_a_released_instance_is_kept_and_a_confirmed_one_stays_confirmed(kube, broker, guard, tmp_path):

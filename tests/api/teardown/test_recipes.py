@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from lab import tools
-from lab.aws.proxy import REPAIR, Fault, error
+from lab.aws.proxy import CURRENT_REPAIR, Fault, error
 from lab.guard import provision
 from lab.kube import service
 from lab.process import environment, run
@@ -51,7 +51,7 @@ class Job:
         for name, text in programs.items():
             (folder / name).write_text(text)
             (folder / name).chmod(0o755)
-        self.env = proxy.environment(REPAIR) | {
+        self.env = proxy.environment(CURRENT_REPAIR) | {
             "PATH": f"{folder}:{tools.program('tofu').parent}:{environment()['PATH']}",
             "KUBECONFIG": str(folder / "kubeconfig"),
             "CONTEXT": "lab",

@@ -242,39 +242,13 @@ def test_only_an_ingress_that_joins_the_group_stops_the_deletes(kube, aws, proxy
 
 
 def test_a_load_balancer_that_no_provider_covers_cannot_be_confirmed(kube, reader):
-    group = "gateway.networking.k8s.io"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    crd = {
-        "metadata": {
-            "name": f"gateways.{group}",
-            "annotations": {"api-approved.kubernetes.io": "unapproved"},
-        },
-        "spec": {
-            "group": group,
-            "names": {"kind": "Gateway", "plural": "gateways"},
-            "scope": "Namespaced",
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
-    kube.create("customresourcedefinitions", crd)
-    try:
-        kube.kubectl("wait", "--for=condition=Established", f"crd/gateways.{group}")
-        gateways = f"/apis/{group}/v1/namespaces/{kube.namespace}/gateways"
-        kube.request(
-            "POST", gateways, {"apiVersion": f"{group}/v1", "kind": "Gateway", "metadata": {"name": "edge"}}
-        )
-        for name in ("vendor", "pending"):
-            kube.create("services", service(name, loadBalancerClass="example.com/balancer"))
-        publish(kube, "services", "vendor", ip="203.0.113.4")
-        uncovered = [f"Gateway {kube.namespace}/edge", f"Service {kube.namespace}/vendor"]
-        assert reader.teardown(expect=4)["uncovered"] == uncovered
-        kube.request("PATCH", f"{gateways}/edge", {"metadata": {"annotations": IGNORE}})
-        assert reader.teardown(expect=4)["uncovered"] == uncovered[1:]
-        kube.patch("namespaces", kube.namespace, {"metadata": {"labels": IGNORE}})
-        reader.teardown(expect=0)
-        assert not any(map(is_terminating, kube.items("services")))
-    finally:
-        kube.delete("customresourcedefinitions", f"gateways.{group}")
+    for name in ("vendor", "pending"):
+        kube.create("services", service(name, loadBalancerClass="example.com/balancer"))
+    publish(kube, "services", "vendor", ip="203.0.113.4")
+    assert reader.teardown(expect=4)["uncovered"] == [f"Service {kube.namespace}/vendor"]
+    kube.patch("namespaces", kube.namespace, {"metadata": {"labels": IGNORE}})
+    reader.teardown(expect=0)
+    assert not any(map(is_terminating, kube.items("services")))
 
 
 def test_an_address_with_nothing_behind_it_suggests_a_wrong_scope(kube, reader):
@@ -304,18 +278,12 @@ def test_the_way_to_the_api_server_and_what_an_opted_out_service_stranded_both_s
 
 
 def test_what_cannot_be_deleted_on_its_tags_alone_is_listed(aws, writer):
-    def security_group(name, tagged):
-        group = aws.moto.ec2.create_security_group(GroupName=name, Description="-", VpcId=aws.network.vpc)
-        aws.moto.ec2.create_tags(Resources=[group["GroupId"]], Tags=tags(tagged))
-        return group["GroupId"]
-
-    gateways = security_group(
-        "edge", {"elbv2.k8s.aws/cluster": "c1", "gateway.k8s.aws.alb/stack": "team/edge"}
-    )
-    nlbs = security_group("k8s-team-web-0123456789", {"kubernetes.io/cluster/c1": "owned"})
-    report = writer.teardown("--repair", expect=3)
-    assert (ids(report["remaining"]), ids(report["unattributed"])) == ({gateways}, {nlbs})
-    assert identifiers(aws) == {gateways, nlbs}
+    name = "k8s-team-web-0123456789"
+    group = aws.moto.ec2.create_security_group(GroupName=name, Description="-", VpcId=aws.network.vpc)[
+        "GroupId"
+    ]
+    aws.network.tag(group)
+    assert ids(writer.teardown("--repair", expect=0)["unattributed"]) == identifiers(aws) == {group}
 
 
 def seed_stacks(kube, aws):

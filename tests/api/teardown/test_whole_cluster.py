@@ -38,7 +38,7 @@ def cloudhold(account, *arguments, expect):
     )
     assert done.returncode == expect, done.stderr[-4000:] + done.stdout[-4000:]
     account.check_bystanders()
-    return json.loads(done.stdout) if done.stdout else done.stderr
+    return done.stderr if expect == 1 else json.loads(done.stdout)
 
 
 def teardown(account, *flags, expect):

@@ -138,6 +138,17 @@ class Network:
             ec2.associate_route_table(RouteTableId=routes, SubnetId=subnet["SubnetId"])
             self.subnets.append(subnet["SubnetId"])
         self.tag(self.vpc, routes, *self.subnets)
+        self._gateway, self._routes = gateway, routes
+
+    def delete_routing(self) -> None:
+        """The route table and the internet gateway, if they are still there."""
+        ec2 = self.moto.ec2
+        for table in ec2.describe_route_tables()["RouteTables"]:
+            if table["RouteTableId"] == self._routes:
+                for association in table["Associations"]:
+                    ec2.disassociate_route_table(AssociationId=association["RouteTableAssociationId"])
+                ec2.delete_route_table(RouteTableId=self._routes)
+                ec2.detach_internet_gateway(InternetGatewayId=self._gateway, VpcId=self.vpc)
 
     def named(self, cluster: str) -> "Network":
         """The same VPC, as a controller with this cluster name sees it."""

@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote
 
+import boto3
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
+from botocore.config import Config
 from botocore.credentials import Credentials
 
-from lab import tools
-from lab.aws.cloud import ACCOUNT, ACCOUNT_HEADER, REGION, Moto
-from lab.released import POLICIES
+from lab.aws import dependencies
+from lab.aws.cloud import ACCOUNT, ACCOUNT_HEADER, REGION, AwsCluster, Moto
+from lab.released import CURRENT_POLICIES, POLICIES, policy_files
 
 SECRET = "lab-secret-key"
 SESSION_TOKEN = "lab-session-token"
@@ -26,12 +28,13 @@ SESSION_TOKEN = "lab-session-token"
 READ_ONLY, REPAIR = "aws-read-only", "aws-repair"
 # These have today's policies, and may assume any role. The role then has the same policy in its own account.
 CURRENT_READ_ONLY, CURRENT_REPAIR = "current-read-only", "current-repair"
+_INSTALLER = "installer"
 
 _POLICIES = {
-    READ_ONLY: POLICIES / "aws-read-only.json",
-    REPAIR: POLICIES / "aws-repair.json",
-    CURRENT_READ_ONLY: tools.ROOT / "manifests" / "policies" / "aws-read-only.json",
-    CURRENT_REPAIR: tools.ROOT / "manifests" / "policies" / "aws-repair.json",
+    READ_ONLY: policy_files("aws", "read-only", POLICIES),
+    REPAIR: policy_files("aws", "repair", POLICIES),
+    CURRENT_READ_ONLY: policy_files("aws", "read-only", CURRENT_POLICIES),
+    CURRENT_REPAIR: policy_files("aws", "repair", CURRENT_POLICIES),
 }
 
 _AUTHORIZATION = re.compile(
@@ -174,6 +177,22 @@ class Proxy:
         finally:
             pause.ended.set()
 
+    def delete_as_installer(self, cluster: AwsCluster) -> None:
+        """Deletes the nodes' security group and the network, as Terraform would once the nodes are gone."""
+        session = boto3.Session(_INSTALLER, SECRET, region_name=REGION)
+        ec2 = session.client(
+            "ec2", endpoint_url=self.url, config=Config(proxies={}, retries={"max_attempts": 0})
+        )
+        network = cluster.network
+        within = {"Filters": [{"Name": "vpc-id", "Values": [network.vpc]}]}
+        for group in ec2.describe_security_groups(**within)["SecurityGroups"]:
+            if group["GroupId"] == cluster.node_group:
+                ec2.delete_security_group(GroupId=cluster.node_group)
+        for subnet in ec2.describe_subnets(**within)["Subnets"]:
+            ec2.delete_subnet(SubnetId=subnet["SubnetId"])
+        network.delete_routing()
+        ec2.delete_vpc(VpcId=network.vpc)
+
     def writes(self) -> list[str]:
         reads = ("Describe", "Get", "AssumeRole")
         return [call.action for call in self.calls if not call.action.startswith(reads)]
@@ -249,8 +268,17 @@ def _check_strictly(call: Call, moto: Moto) -> Reply | None:
         return error(400, "ValidationError", "at most 20 resources")
     if arns and arns - {identifier for _, identifier in moto.resources()}:
         return error(400, "TargetGroupNotFound")
-    if call.action == "DeleteSecurityGroup" and _is_in_use(call.parameters["GroupId"], moto):
-        return error(400, "DependencyViolation", "the group has a dependent object", "ec2")
+    if check := dependencies.CHECKS.get(call.action):
+        parameter, dependants_of = check
+        if dependants_of(moto, identifier := call.parameters[parameter]):
+            return error(400, "DependencyViolation", f"{identifier} has a dependent object", "ec2")
+    if call.action == "DeleteNetworkInterface":
+        found = moto.ec2.describe_network_interfaces()["NetworkInterfaces"]
+        if any(
+            item["NetworkInterfaceId"] in call.parameters.values() and item["Status"] != "available"
+            for item in found
+        ):
+            return error(400, "InvalidNetworkInterface.InUse", "it is attached", "ec2")
     if call.action == "DeleteLoadBalancer" and (arn := call.parameters.get("LoadBalancerArn")):
         attributes = moto.elbv2.describe_load_balancer_attributes(LoadBalancerArn=arn)["Attributes"]
         if {"Key": "deletion_protection.enabled", "Value": "true"} in attributes:
@@ -258,19 +286,13 @@ def _check_strictly(call: Call, moto: Moto) -> Reply | None:
     return None
 
 
-def _is_in_use(group: str, moto: Moto) -> bool:
-    referring = moto.ec2.describe_security_groups(
-        Filters=[{"Name": "ip-permission.group-id", "Values": [group]}]
-    )
-    balancers = moto.classics() + moto.balancers()
-    return bool(referring["SecurityGroups"]) or any(
-        group in item.get("SecurityGroups", []) for item in balancers
-    )
-
-
 def _check_policy(call: Call) -> Reply | None:
-    policy = json.loads(_POLICIES[call.key.partition(".")[0]].read_text())
-    allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
+    if call.key == _INSTALLER:
+        return None
+    policies = (json.loads(path.read_text()) for path in _POLICIES[call.key.partition(".")[0]])
+    allowed = {
+        action for policy in policies for statement in policy["Statement"] for action in statement["Action"]
+    }
     if call.key in (CURRENT_READ_ONLY, CURRENT_REPAIR):
         allowed.add("sts:AssumeRole")
     if f"{call.service}:{call.action}" in allowed | {"sts:GetCallerIdentity"}:

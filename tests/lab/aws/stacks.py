@@ -7,6 +7,7 @@ import hashlib
 import re
 
 from lab.aws.cloud import AwsCluster, Network, Resource, tags
+from lab.definitions import publish_gateway
 from lab.kube import Json, service
 
 NLB_CLASS = "service.k8s.aws/nlb"
@@ -33,15 +34,17 @@ class Stack:
         self._cluster, self._elbv2, ec2 = cluster, network.moto.elbv2, network.moto.ec2
         metadata, name = item["metadata"], network.cluster
         self._is_beside_nodes = network.vpc == cluster.network.vpc
-        self._is_service = item["kind"] == "Service"
+        self._is_service, is_ingress = item["kind"] == "Service", item["kind"] == "Ingress"
         stack = group or f"{metadata['namespace']}/{metadata['name']}"
         self._prefix = f"{item['kind'].lower()}.{'eks.amazonaws.com' if auto_mode else 'k8s.aws'}"
+        if item["kind"] == "Gateway":
+            self._prefix += f".{item['spec']['gatewayClassName']}"
         self._tags = {
             "eks:eks-cluster-name" if auto_mode else "elbv2.k8s.aws/cluster": name,
             f"{self._prefix}/stack": stack,
         }
-        key = metadata["uid"] if self._is_service else stack
-        group_key = metadata["name"] + metadata["namespace"] + metadata["uid"] if self._is_service else stack
+        key = stack if is_ingress else metadata["uid"]
+        group_key = stack if is_ingress else metadata["name"] + metadata["namespace"] + metadata["uid"]
 
         self.security_group = ec2.create_security_group(
             GroupName=_name(*stack.split("/"), hashed=name + group_key),
@@ -75,8 +78,10 @@ class Stack:
     def serve(self, item: Json, target: str = "", publish: bool = True) -> Resource:
         """Adds the object's target group, and publishes the address as its controller would."""
         namespace, name = item["metadata"]["namespace"], item["metadata"]["name"]
-        backend = name if self._is_service else item["spec"]["defaultBackend"]["service"]["name"]
+        backend = item["spec"]["defaultBackend"]["service"]["name"] if item["kind"] == "Ingress" else name
         part = f"{namespace}/{name}:80" if self._is_service else f"{namespace}/{name}-{backend}:80"
+        if item["kind"] == "Gateway":
+            backend, part = "route", f"{namespace}/{name}:{namespace}-route:HTTPRoute-{namespace}-app:80"
         # A load balancer in another VPC can reach the cluster only by address.
         target = target or (self._cluster.instance if self._is_beside_nodes else self._cluster.address)
         group = self.forward_to(_name(namespace, backend, hashed=part + self.arn), self._tagged(part), target)
@@ -106,6 +111,9 @@ class Stack:
         return ("target-group", arn)
 
     def publish(self, item: Json) -> None:
+        if item["kind"] == "Gateway":
+            within = self._cluster.admin.within(item["metadata"]["namespace"])
+            return publish_gateway(within, item["metadata"]["name"], self.hostname.lower())
         status = {"status": {"loadBalancer": {"ingress": [{"hostname": self.hostname}]}}}
         resource, metadata = "services" if item["kind"] == "Service" else "ingresses", item["metadata"]
         self._cluster.admin.within(metadata["namespace"]).patch(

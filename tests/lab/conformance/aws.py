@@ -10,6 +10,7 @@ from lab.aws.cloud import REGION, AwsCluster, Moto, Network, tags
 from lab.aws.proxy import CURRENT_REPAIR, REPAIR, Fault, Proxy, error
 from lab.aws.stacks import NLB_CLASS, Stack
 from lab.conformance.cloud import IGNORE, Balancer, Cloud, Tagger
+from lab.definitions import gateway, publish_gateway
 from lab.kube import Json, Kube, service
 
 _IGNORED = tags({IGNORE: ""})
@@ -109,3 +110,21 @@ class Aws(Cloud):
         self._moto.elbv2.modify_load_balancer_attributes(
             LoadBalancerArn=balancer.front, Attributes=[attribute]
         )
+
+
+class AwsGateways(Aws):
+    """The same controller's ALBs for Gateways."""
+
+    resource = "gateways"
+
+    def __init__(self, kube: Kube, folder: Path, moto: Moto, proxy: Proxy, _gateway_api: None) -> None:
+        super().__init__(kube, folder, moto, proxy)
+
+    def service(self, name: str) -> Json:
+        return gateway(name, "alb")
+
+    def idle_object(self, name: str) -> Json:
+        return gateway(name, "envoy")
+
+    def publish(self, name: str, address: str) -> None:
+        publish_gateway(self.kube, name, address)

@@ -34,6 +34,8 @@ class Cloud(ABC):
     flags: tuple[str, ...] = ()
     #: An address of this cloud that no listing shows.
     address_elsewhere = "203.0.113.200"
+    #: The kind of object that asks for the load balancers.
+    resource = "services"
 
     def __init__(self, kube: Kube) -> None:
         self.kube = kube
@@ -41,12 +43,16 @@ class Cloud(ABC):
     def service(self, name: str) -> Json:
         return service(name)
 
+    def idle_object(self, name: str) -> Json:
+        """One of the same kind that asks this cloud for nothing."""
+        return service(name, type="ClusterIP")
+
     def publish(self, name: str, address: str) -> None:
         entry = {"hostname" if address[-1].isalpha() else "ip": address}
         self.kube.patch("services", f"{name}/status", {"status": {"loadBalancer": {"ingress": [entry]}}})
 
     def provision(self, name: str) -> tuple[Json, Balancer]:
-        item = self.kube.create("services", self.service(name))
+        item = self.kube.create(self.resource, self.service(name))
         balancer = self.seed(item)
         self.publish(name, balancer.address)
         return item, balancer

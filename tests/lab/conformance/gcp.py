@@ -14,7 +14,7 @@ from simulators.gcp import READ_WRITE, Cluster, Compute, Failure, Fault
 _REGION, _ZONE = "regions/us-central1", "us-central1-a"
 
 
-def _path(link: str) -> str:
+def path_of(link: str) -> str:
     return link[link.index("projects/") :]
 
 
@@ -65,10 +65,10 @@ class Gcp(Cloud):
         rule = add(f"{_REGION}/forwardingRules/{name}", described | {"target": pool, "IPAddress": ip})
         firewall = add(f"global/firewalls/k8s-fw-{name}", described | tagged)
         taggers: dict[str, Tagger] = {
-            _path(link): partial(self._compute.update, link, {"labels": {IGNORE: ""}})
+            path_of(link): partial(self._compute.update, link, {"labels": {IGNORE: ""}})
             for link in (rule, address)
         }
-        return Balancer(ip, _path(rule), set(map(_path, (pool, address, rule, firewall))), taggers)
+        return Balancer(ip, path_of(rule), set(map(path_of, (pool, address, rule, firewall))), taggers)
 
     def seed_under_another_name(self, item: Json) -> Balancer:
         return self._pool(self._cluster, item, f"k8s2-tcp-0ther1d0-{item['metadata']['name']}-abcdefgh")

@@ -4,7 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lab.conformance.aws import Aws
+from lab import definitions
+from lab.conformance.assets.aws import AwsAssets
+from lab.conformance.assets.azure import AzureAssets
+from lab.conformance.assets.gcp import GcpAssets
+from lab.conformance.aws import Aws, AwsGateways
 from lab.conformance.azure import Azure
 from lab.conformance.baidu import Baidu
 from lab.conformance.cloud import Cloud
@@ -24,11 +28,27 @@ PROVIDERS: dict[str, tuple[type[Cloud], Arguments]] = {
     "azure": (Azure, lambda use, start: (start(AzureSimulator()),)),
     "baidu": (Baidu, lambda use, start: (start(BaiduSimulator()),)),
 }
+#: A row for each further kind of object that a provider guards.
+FURTHER_KINDS: dict[str, tuple[type[Cloud], Arguments]] = {
+    "aws-gateways": (
+        AwsGateways,
+        lambda use, start: (
+            *PROVIDERS["aws"][1](use, start),
+            start(definitions.installed(use("kube"), *definitions.GATEWAY_API)),
+        ),
+    ),
+}
+#: A row for each provider that lists disks, machines or networks.
+WITH_ASSETS: dict[str, tuple[type[Cloud], Arguments]] = {
+    "aws-assets": (AwsAssets, PROVIDERS["aws"][1]),
+    "gcp-assets": (GcpAssets, PROVIDERS["gcp"][1]),
+    "azure-assets": (AzureAssets, PROVIDERS["azure"][1]),
+}
 
 
 @contextlib.contextmanager
 def open_cloud(provider: str, kube: Kube, use_fixture: Callable[[str], Any]) -> Iterator[Cloud]:
-    fixtures, arguments = PROVIDERS[provider]
+    fixtures, arguments = (PROVIDERS | FURTHER_KINDS | WITH_ASSETS)[provider]
     with contextlib.ExitStack() as stack:
         stack.callback(kube.delete, "clusterrolebindings", "cloudhold-patch-services")
         # The guard would refuse that delete.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from lab import tools
@@ -9,6 +10,7 @@ from lab import tools
 STORED = tools.ROOT / "tests" / "stored" / "f24c165"
 MANIFESTS = STORED / "manifests"
 POLICIES = MANIFESTS / "policies"
+CURRENT_POLICIES = tools.ROOT / "manifests" / "policies"
 
 
 def load(name: str, replacements: Mapping[str, str] | None = None) -> Any:
@@ -17,3 +19,8 @@ def load(name: str, replacements: Mapping[str, str] | None = None) -> Any:
     for old, new in (replacements or {}).items():
         text = text.replace(old, new)
     return json.loads(text)
+
+
+def policy_files(cloud: str, level: str, folder: Path) -> list[Path]:
+    """The policy of this level, and the one that adds the rights for `--also` if the folder has that."""
+    return [path for name in (level, f"also-{level}") for path in folder.glob(f"{cloud}-{name}.*")]

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import yaml
 
-from lab import tools
 from lab.gcp import give_roles, permissions
-from lab.released import POLICIES
+from lab.released import CURRENT_POLICIES, POLICIES, policy_files
 from simulators import gcp
 from simulators.azure import AzureSimulator
 from simulators.baidu import BaiduSimulator
 
-CURRENT_POLICIES = tools.ROOT / "manifests" / "policies"
 _POLICY_OF = {"reader": "read-only", "writer": "repair"}
 
 
@@ -78,7 +76,9 @@ def enforce_on_gcp(compute: gcp.Compute, policies: Path = POLICIES) -> None:
 
 def enforce_on_azure(cloud: AzureSimulator, policies: Path = POLICIES) -> None:
     for credential, name in _POLICY_OF.items():
-        cloud.credentials[credential].actions = granted(policies / f"azure-{name}.json")
+        cloud.credentials[credential].actions = set().union(
+            *map(granted, policy_files("azure", name, policies))
+        )
 
 
 def enforce_on_baidu(cloud: BaiduSimulator, policies: Path = POLICIES) -> None:

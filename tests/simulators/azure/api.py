@@ -87,7 +87,7 @@ class Api:
                 raise ApiError(404, "ResourceNotFound", f"{target.top} was not found.")
             case "GET":
                 assert resource
-                return Response(200, resource, {"ETag": resource["etag"]})
+                return Response(200, resource, {"ETag": resource["etag"]} if "etag" in resource else {})
             case "PATCH":
                 assert resource
                 tagged = resource | {"tags": request.json().get("tags", {})}

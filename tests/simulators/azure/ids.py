@@ -10,7 +10,7 @@ LOCATION = "westeurope"
 #: The cluster's own resource group.
 GROUP = "cluster-nodes"
 
-_COMPUTE = ("virtualMachines", "virtualMachineScaleSets", "availabilitySets")
+_COMPUTE = ("virtualMachines", "virtualMachineScaleSets", "availabilitySets", "disks", "snapshots")
 _NETWORK = (
     "applicationGateways",
     "applicationSecurityGroups",
@@ -24,7 +24,7 @@ _NETWORK = (
 _PROVIDERS = (
     dict.fromkeys(_COMPUTE, "Microsoft.Compute")
     | dict.fromkeys(_NETWORK, "Microsoft.Network")
-    | {"managedClusters": "Microsoft.ContainerService"}
+    | {"managedClusters": "Microsoft.ContainerService", "trafficControllers": "Microsoft.ServiceNetworking"}
 )
 #: The usual spelling of each kind, by its lower-case one.
 KINDS = {kind.lower(): kind for kind in _PROVIDERS}

@@ -32,6 +32,7 @@ _CHILDREN = {
     "networkInterfaces": ("ipConfigurations",),
     "networkSecurityGroups": ("securityRules",),
     "privateLinkServices": ("ipConfigurations", "privateEndpointConnections"),
+    "trafficControllers": ("frontends",),
     "virtualNetworks": ("subnets",),
 }
 

@@ -63,6 +63,7 @@ class Store:
         key = identifier.lower()
         validation.check_unused(_ids(self._resources[key]), self._foreign_links(key))
         validation.check_no_endpoints(self._resources[key])
+        validation.check_detached(self._resources[key])
 
     def remove(self, identifier: str) -> None:
         key = identifier.lower()
@@ -74,7 +75,9 @@ class Store:
         self._touch(identifier)
 
     def _touch(self, identifier: str) -> None:
-        if resource := self._resources.get(identifier.lower()):
+        resource = self._resources.get(identifier.lower())
+        # A disk has no ETag.
+        if resource and Id.parse(identifier).kind != "disks":
             etag = f'W/"{uuid.uuid4()}"'
             for part in schema.parts(resource):
                 part["etag"] = etag

@@ -18,7 +18,7 @@ _IN_USE = {
 
 
 def check_etag(resource: Json | None, if_match: str | None) -> None:
-    if if_match and (resource is None or if_match not in ("*", resource["etag"])):
+    if if_match and (resource is None or if_match not in ("*", resource.get("etag"))):
         raise ApiError(
             412, "PreconditionFailed", "The resource has changed.", detail="PreconditionFailedEtagMismatch"
         )
@@ -64,6 +64,11 @@ def check_no_endpoints(resource: Json) -> None:
     if resource["properties"].get("privateEndpointConnections"):
         code = "PrivateLinkServiceWithPrivateEndpointConnectionsCannotBeDeleted"
         raise ApiError(400, code, f"{resource['id']} still has connections.")
+
+
+def check_detached(resource: Json) -> None:
+    if resource["properties"].get("diskState", "Unattached") != "Unattached":
+        raise ApiError(409, "OperationNotAllowed", f"{resource['id']} is in use.")
 
 
 def _check_destination(rule: Json) -> None:

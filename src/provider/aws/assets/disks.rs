@@ -88,12 +88,8 @@ fn asset(
         Some(name) => (Proof::Name, format!("tagged for cluster {name}")),
         None => (Proof::None, "the EBS driver made it, and its tags name no cluster".into()),
     };
-    let mut finding = search
+    let finding = search
         .finding(resource, proof, &evidence, tags, None)
         .exempt_from(&[Check::Protection, Check::Users]);
-    // A cluster that was restored from a backup has volumes that point at its source's disks.
-    if let Some(other) = other {
-        finding.obstruct(format!("it is tagged for cluster {other}"));
-    }
-    Some(Asset::new(finding, role(storage)))
+    Some(Asset::new(finding, role(Storage { other_cluster: other.map(str::to_owned), ..storage })))
 }

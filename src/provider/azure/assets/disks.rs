@@ -62,7 +62,7 @@ fn storage(search: Search, item: &Value, disk_id: &str) -> Storage {
             .zip(tag("pvc-name"))
             .map(|(namespace, name)| format!("{namespace}/{name}")),
         handles: search.query.handles(|volume| volume.handle.eq_ignore_ascii_case(disk_id)),
-        attached_to: None,
+        ..Storage::default()
     }
 }
 

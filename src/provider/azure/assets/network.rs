@@ -60,7 +60,7 @@ pub(super) async fn list(search: Search<'_>) -> Result<AssetListing, Unknown> {
     let mut networks = BTreeSet::from_iter(query.on_record(NETWORK).map(str::to_owned));
     of_nodes.iter().chain(&balancers).for_each(|item| collect_networks(item, &mut networks));
     if networks.is_empty() {
-        listing.left_out.push("nothing is left that shows which network was the cluster's".into());
+        listing.doubts.push(AssetListing::NETWORK_UNKNOWN.into());
     }
 
     let own = Vec::from_iter(of_nodes.iter().chain(&balancers).map(|item| item.id()));

@@ -25,6 +25,7 @@ const OPEN: [&str; 2] = ["UNSPECIFIED", "multi-zone"];
 pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
     let (own_project, mut listing) = (search.project.place.project, AssetListing::default());
     let cluster = search.machines().await?.cluster;
+    let cluster = cluster.as_deref();
     let of_handles = search
         .query
         .receipt
@@ -42,7 +43,6 @@ pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
         );
         let (disks, snapshots) = tokio::join!(search.items(&disks), search.items(&snapshots));
         let (disks, snapshots) = (listing.unless_failed(disks), listing.unless_failed(snapshots));
-        let cluster = cluster.as_deref().filter(|_| project == own_project);
         listing.assets.extend(disks.iter().filter_map(|item| disk(search, cluster, item)));
         listing.assets.extend(snapshots.iter().filter_map(|item| snapshot(search, cluster, item)));
     }
@@ -85,6 +85,7 @@ fn disk(search: &Search, cluster: Option<&str>, item: &Item) -> Option<Asset> {
             .map(|(namespace, name)| format!("{namespace}/{name}")),
         handles: search.query.handles(|volume| points_at(search, volume, &item.resource.path)),
         attached_to: item.resource.users.first().map(|user| name_of(user).to_owned()),
+        other_cluster: None,
     };
     let is_local =
         item.resource.path.split('/').nth(3).is_some_and(|location| is_in_region(search, location));
@@ -118,19 +119,18 @@ fn asset(
     let is_local =
         item.fields["labels"]["goog-k8s-cluster-location"].as_str().is_none_or(|it| is_in_region(search, it));
     let is_own = label.is_some() && label == cluster && is_local;
-    let other = label.filter(|_| !is_own && (cluster.is_some() || !is_local));
+    let is_plainly_anothers = label.is_some() && !is_own && (cluster.is_some() || !is_local);
     let is_on_record = search.query.receipt.attributed().any(|line| line.id == item.resource.path);
-    if !is_own && !is_on_record && storage.handles.is_empty() && (other.is_some() || !may_be_anyones) {
+    if !is_own && !is_on_record && storage.handles.is_empty() && (is_plainly_anothers || !may_be_anyones) {
         return None;
     }
-    let mut finding = if is_own || is_on_record {
+    let finding = if is_own || is_on_record {
         item.finding(Proof::Name, "labelled for this cluster, or seen as its own")
     } else {
         item.finding(Proof::None, "the disk driver made it, and nothing shows for which cluster")
     };
-    // A cluster that was restored from a backup has volumes that point at its source's disks.
-    if let Some(other) = other {
-        finding.obstruct(format!("it is labelled for the cluster {other}"));
-    }
-    Some(Asset::new(finding, role(storage)))
+    Some(Asset::new(
+        finding,
+        role(Storage { other_cluster: label.filter(|_| !is_own).map(str::to_owned), ..storage }),
+    ))
 }

@@ -43,7 +43,9 @@ struct Machines {
     all: Vec<Item>,
     /// Their network tags, and those on the cluster's firewalls.
     tags: BTreeSet<String>,
-    /// The cluster's name, as it was given or as they are labelled.
+    /// The cluster's name, as they are labelled or once were.
+    label: Option<String>,
+    /// That, or else the name that was given.
     cluster: Option<String>,
 }
 
@@ -93,7 +95,13 @@ impl Search<'_> {
         let nodes = || all.iter().map(|item| &item.resource).filter(|it| paths.contains(&it.path));
         let mut tags = self.gcp.remember_node_tags(&self.project);
         tags.extend(nodes().flat_map(|node| node.tags.iter().cloned()));
-        let labelled = nodes().find_map(|node| node.cluster_label.as_deref().map(str::to_owned));
-        Ok(Machines { tags, cluster: labelled.or(self.gcp.environment.cluster_name.clone()), all })
+        let label = nodes().find_map(|node| node.cluster_label.as_deref().map(str::to_owned));
+        let label = label.or(self.query.receipt.known.name_in_cloud.clone());
+        Ok(Machines {
+            tags,
+            cluster: label.clone().or(self.gcp.environment.cluster_name.clone()),
+            label,
+            all,
+        })
     }
 }

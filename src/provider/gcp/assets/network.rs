@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::{Item, Machines, Search};
 use crate::{
-    domain::{Asset, Proof, Unknown, asset::Role, kinds::service::uid_name_in},
+    domain::{Asset, Proof, ResourceId, Unknown, asset::Role, kinds::service::uid_name_in},
     provider::{
         AssetListing,
         gcp::{
@@ -16,7 +16,7 @@ use crate::{
             machines, names,
             resource::{
                 ADDRESSES, BACKEND_SERVICES, FIREWALLS, FORWARDING_RULES, INSTANCE_GROUPS, INSTANCES, NEGS,
-                ROUTERS, ROUTES, id_of, name_of, path_of,
+                NETWORKS, ROUTERS, ROUTES, SUBNETWORKS, id_of, name_of, path_of,
             },
         },
     },
@@ -25,6 +25,22 @@ use crate::{
 /// The route controller starts a name with this many characters of the cluster's, and ends it with a Node's UID.
 const ROUTE_PREFIX: usize = 26;
 const UID_LENGTH: usize = 36;
+
+/// The collections whose resources can name a network, apart from the global firewalls and routes.
+const IN_NETWORKS: [&str; 12] = [
+    ADDRESSES,
+    BACKEND_SERVICES,
+    FORWARDING_RULES,
+    INSTANCE_GROUPS,
+    NEGS,
+    ROUTERS,
+    SUBNETWORKS,
+    "networkAttachments",
+    "packetMirrorings",
+    "targetInstances",
+    "targetVpnGateways",
+    "vpnGateways",
+];
 
 /// What is known of the cluster.
 struct Clues<'a> {
@@ -38,13 +54,12 @@ struct Clues<'a> {
 
 pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
     let (place, mut listing) = (search.project.place, AssetListing::default());
-    let aggregated = [ADDRESSES, BACKEND_SERVICES, FORWARDING_RULES, INSTANCE_GROUPS, NEGS, ROUTERS];
     let global = place
         .firewall_parents()
         .into_iter()
-        .flat_map(|it| [FIREWALLS, ROUTES].map(|name| format!("{it}/{name}")));
+        .flat_map(|it| [FIREWALLS, NETWORKS, ROUTES].map(|name| format!("{it}/{name}")));
     let paths = Vec::from_iter(
-        aggregated.map(|collection| aggregated_path(place, collection)).into_iter().chain(global),
+        IN_NETWORKS.map(|collection| aggregated_path(place, collection)).into_iter().chain(global),
     );
     let lists = join_all(paths.iter().map(|path| search.items(path))).await;
     let items = Vec::from_iter(lists.into_iter().flat_map(|list| listing.unless_failed(list)));
@@ -61,27 +76,52 @@ pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
         .collect();
     let clues = Clues { search, machines, nodes: machines::paths_of(search.query.nodes), stems };
 
+    listing.cluster_name = clues.machines.label.clone();
     let all = || items.iter().chain(&clues.machines.all);
     let mut networks = BTreeSet::from_iter(all().filter(|item| clues.is_own(item)).flat_map(networks_of));
     networks.extend(search.query.on_record("network"));
     if networks.is_empty() {
-        listing.left_out.push("nothing is left that shows which network was the cluster's".into());
+        listing.doubts.push(AssetListing::NETWORK_UNKNOWN.into());
+    }
+    if place.network_project != place.project {
+        listing.left_out.push(format!(
+            "of the Shared VPC host {}, only firewalls and routes are read",
+            place.network_project
+        ));
     }
     let is_registered = clues.is_registered(&items).await;
     listing.assets.extend(networks.iter().map(|path| Asset::network(id_of(path))));
-    let is_listed = |item: &&Item| networks_of(item).any(|it| networks.contains(it)) || clues.is_own(item);
+    for network in items.iter().filter(|item| networks.contains(&*item.resource.path)) {
+        let peerings =
+            network.fields["peerings"].as_array().into_iter().flatten().filter_map(|it| it["name"].as_str());
+        let resource = |name| ResourceId::new("peering", &format!("{}/{name}", network.resource.path));
+        listing.assets.extend(
+            peerings.map(|name| Asset::of_others(resource(name), "of the network", Asset::BY_ITS_MAKER)),
+        );
+    }
+    let is_listed = |item: &&Item| {
+        networks_of(item).any(|it| networks.contains(it)) || clues.is_own(item) || clues.has_name(item)
+    };
     listing.assets.extend(all().filter(is_listed).filter_map(|item| clues.asset(item, &is_registered)));
     Ok(listing)
 }
 
 fn networks_of(item: &Item) -> impl Iterator<Item = &str> {
     let interfaces = item.fields["networkInterfaces"].as_array().into_iter().flatten();
-    interfaces.chain([&item.fields]).filter_map(|holder| path_of(holder["network"].as_str()?))
+    interfaces
+        .chain([&item.fields])
+        .filter_map(|holder| path_of(holder["network"].as_str().or(holder["network"]["url"].as_str())?))
 }
 
 impl Clues<'_> {
     fn has_stem(&self, name: &str) -> bool {
         gke::stem(name).is_some_and(|stem| self.stems.contains(stem))
+    }
+
+    /// A name is no proof, since it can be another cluster's too.
+    fn has_name(&self, item: &Item) -> bool {
+        let named = gke::cluster_name_in(item.resource.name()).or(item.resource.cluster_label.as_deref());
+        named.is_some() && named == self.machines.cluster.as_deref()
     }
 
     fn is_own(&self, item: &Item) -> bool {
@@ -129,7 +169,7 @@ impl Clues<'_> {
         let is_from_gke = self.has_stem(name) && gke::is_own_firewall_name(name);
         let is_for_service =
             name.starts_with("k8s") && (uid_name_in(name).is_some() || firewall.resource.owner().is_some());
-        let is_for_nodes = tags.iter().all(|tag| self.has_stem(tag));
+        let is_for_nodes = tags.iter().all(|tag| self.has_stem(tag) && tag.ends_with("-node"));
         firewall.resource.collection() == FIREWALLS
             && is_for_nodes
             && (is_from_gke || is_for_service && !tags.is_empty())
@@ -176,6 +216,12 @@ impl Clues<'_> {
                 && (resource.collection() != FIREWALLS || self.has_stem(resource.name())) =>
             {
                 of_others("it has the cluster's id or tag", Asset::BY_INSTALLER)
+            }
+            None if self.has_name(item) => {
+                of_others("it has the cluster's name, which may be a namesake's", Asset::BY_ITS_MAKER)
+            }
+            None if resource.collection() == SUBNETWORKS => {
+                of_others("a part of the network", Asset::BY_INSTALLER)
             }
             None => of_others("in the cluster's network", Asset::BY_ITS_MAKER),
         }

@@ -12,22 +12,31 @@ _BOTH = ("global", "regions")
 SCOPES: dict[str, tuple[str, ...]] = {
     "addresses": _BOTH,
     "backendServices": _BOTH,
+    "disks": ("regions", "zones"),
     "firewalls": ("global",),
     "forwardingRules": _BOTH,
     "healthChecks": _BOTH,
     "httpHealthChecks": ("global",),
     "instanceGroups": ("zones",),
     "instances": ("zones",),
+    "networkAttachments": ("regions",),
     "networkEndpointGroups": ("global", "regions", "zones"),
     "networks": ("global",),
+    "packetMirrorings": ("regions",),
+    "routers": ("regions",),
+    "routes": ("global",),
     "securityPolicies": _BOTH,
+    "snapshots": ("global",),
     "sslCertificates": _BOTH,
     "sslPolicies": _BOTH,
     "subnetworks": ("regions",),
     "targetHttpProxies": _BOTH,
     "targetHttpsProxies": _BOTH,
+    "targetInstances": ("zones",),
     "targetPools": ("regions",),
+    "targetVpnGateways": ("regions",),
     "urlMaps": _BOTH,
+    "vpnGateways": ("regions",),
 }
 
 QUOTA_METRICS = {
@@ -61,7 +70,7 @@ _HOLDING = frozenset(
         "urlMap",
     }
 )
-_LINKING = _HOLDING | {"instance", "instances"}
+_LINKING = _HOLDING | {"instance", "instances", "nextHopInstance", "sourceDisk", "users"}
 # The `service` in one of these is a bare name in Service Directory, not a backend service.
 _WITHOUT_LINKS = "serviceDirectoryRegistrations"
 

@@ -23,6 +23,7 @@ class GkeCluster:
     #: 64 hex digits. The first eight are in the tag of its nodes.
     id: str
     status: str = "RUNNING"
+    endpoint: str = "203.0.113.1"
 
     @property
     def node_tag(self) -> str:
@@ -37,6 +38,7 @@ class GkeCluster:
             "location": self.location,
             "zone": self.location,
             "status": self.status,
+            "endpoint": self.endpoint,
             "selfLink": f"https://container.googleapis.com/v1/{path}",
         }
 

@@ -88,6 +88,9 @@ class Store:
 
     def check_unused(self, at: Location) -> None:
         path = at.path
+        if at.collection == "disks" and (users := self.resources.get(at, {}).get("users")):
+            message = f"The disk resource '{path}' is already being used by '{users[0]}'"
+            raise ApiError(400, "resourceInUseByAnotherResource", message)
         for holder, held in self._held.items():
             if path in held:
                 noun = re.sub("([A-Z])", r"_\1", kind(at.collection).removeprefix("compute#")).lower()
