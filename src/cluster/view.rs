@@ -174,8 +174,11 @@ impl View {
     pub fn is_current(&self, kind: Kind) -> bool {
         let unlisted = self.unlisted.read();
         let listings = [Listing::Objects(kind), Listing::Footprints, Listing::Namespaces];
-        listings.iter().all(|it| !unlisted.contains(it))
-            && (kind != Kind::Gateway || self.classes().gateway.is_some())
+        let has_classes = match kind {
+            Kind::Gateway => self.classes().gateway.is_some(),
+            Kind::Service | Kind::Ingress | Kind::CatalogInstance | Kind::SapInstance => true,
+        };
+        has_classes && listings.iter().all(|it| !unlisted.contains(it))
     }
 
     pub fn is_listed(&self, kind: Kind) -> bool {

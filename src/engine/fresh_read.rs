@@ -66,7 +66,10 @@ impl<'a> FreshRead<'a> {
         let Found { mut findings, listed_addresses, .. } = provider.find(&read.query()).await?;
         if publishers::could_be_published(&findings) {
             let living = engine.providers.living_objects(read.started_at).await?;
-            let living = Vec::from_iter(living.iter().filter(|it| provider.is_publisher(it, &read.classes)));
+            // The listing has only the kinds that can publish another object's address.
+            let is_listed = living.iter().any(|it| it.reference == *object);
+            let living = living.iter().chain(read.subject.as_ref().filter(|_| !is_listed));
+            let living = Vec::from_iter(living.filter(|it| provider.is_publisher(it, &read.classes)));
             publishers::keep_published(&mut findings, Some(object), &living);
         }
         read.answer = Answer::from_findings(findings);

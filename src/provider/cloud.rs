@@ -15,7 +15,7 @@ pub trait Cloud: Provider {
     /// `nodes` are all that the cluster is known to have had.
     async fn list_cluster(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<ClusterListing, Unknown>;
 
-    async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown>;
+    async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown>;
 
     /// Only called for the categories that its profile names.
     async fn list_assets(

@@ -88,7 +88,7 @@ def test_a_living_gateway_whose_class_is_gone_loses_nothing(kube, aws, proxy, tm
     _, stack, resources = provision(kube, aws)
     publish_gateway(kube, "edge", "192.0.2.9")
     kube.delete("gatewayclasses", "alb")
-    report = Commands(kube, tmp_path, proxy.environment(REPAIR)).teardown("--repair", expect=4)
+    report = Commands(kube, tmp_path, proxy.environment(REPAIR)).teardown("--repair", expect=3)
     assert stack.arn in ids(report["remaining"]) and aws.moto.resources() == resources
 
 

@@ -169,7 +169,7 @@ impl Cloud for TestProvider {
         Ok(ClusterListing { cluster_wide, ..ClusterListing::default() })
     }
 
-    async fn signs_of_life(&self, _: ClusterQuery<'_>, _: &[Node]) -> Result<SignsOfLife, Unknown> {
+    async fn signs_of_life(&self, _: crate::provider::AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
         let machines = Sign::of(self.0.state().has_machine.then(|| "a machine exists".into()));
         Ok(SignsOfLife {
             machines,

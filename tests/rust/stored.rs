@@ -28,6 +28,7 @@ fn every_released_receipt_opens_whole() {
     let receipts = files_in(project_file("tests/stored/f24c165/receipts"));
     assert_eq!(receipts.len(), 4);
     for (path, text) in receipts {
-        assert_eq!(Receipt::from_bytes(text.as_bytes()).unwrap().to_text().unwrap(), text, "{path:?}");
+        let rewritten = Receipt::from_bytes(text.as_bytes()).unwrap().to_text().unwrap();
+        assert_eq!(rewritten, text.replace("\"version\": 1", "\"version\": 2"), "{path:?}");
     }
 }

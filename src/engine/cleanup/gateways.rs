@@ -44,9 +44,10 @@ pub fn unclaimed(providers: &Providers, view: &View, known: &KnownCluster) -> Ve
     gateways.retain(|gateway| providers.claim(gateway, &classes).is_none() && !view.is_opted_out(gateway));
     gateways.sort_by(|left, right| left.reference.cmp(&right.reference));
     let services = if gateways.is_empty() { Vec::new() } else { view.subjects_of(Kind::Service) };
-    let was_covered =
-        |address: &String| known.objects.iter().any(|object| object.addresses.contains(address));
     let treatment = |gateway: &Subject| {
+        let was_covered = |address: &String| {
+            known.objects.iter().any(|it| it.object.kind != Kind::Gateway && it.addresses.contains(address))
+        };
         let class = gateway.gateway().and_then(|spec| classes.of_gateway(spec));
         let mut behind =
             services.iter().filter(|it| it.addresses.iter().any(|own| gateway.addresses.contains(own)));

@@ -7,7 +7,7 @@ use crate::{
         Category, Sign, Subject, Unknown, kinds::service::default_load_balancer_name,
         receipt::ClusterIdentity,
     },
-    provider::ClusterQuery,
+    provider::{AssetQuery, ClusterQuery},
     rules::{
         entries::Entry,
         life::{self, Life, Machines},
@@ -48,7 +48,8 @@ impl Cleanup<'_> {
                 inspect_since: None,
                 is_wanted: &|_| false,
             };
-            match async { engine.providers.cloud(&home.provider)?.signs_of_life(query, &nodes).await }.await {
+            let query = AssetQuery { cluster: query, nodes: &nodes, receipt: &self.receipt, is_asked: false };
+            match async { engine.providers.cloud(&home.provider)?.signs_of_life(query).await }.await {
                 Ok(mut found) => {
                     machines.append(&mut found.karpenter_machines);
                     signs.extend(found.named());

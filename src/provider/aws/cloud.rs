@@ -54,7 +54,8 @@ impl Cloud for Aws {
         Ok(ClusterListing { objects, ownerless: of_each_name.collect(), cluster_wide })
     }
 
-    async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
+    async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
+        let AssetQuery { cluster: query, nodes, .. } = query;
         life::signs(self, Place::of(query.scope)?, &self.inventory(query).await?.value, nodes).await
     }
 

@@ -64,7 +64,8 @@ impl Cloud for Azure {
         })
     }
 
-    async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
+    async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
+        let AssetQuery { cluster: query, nodes, .. } = query;
         let place = Place::of(query.scope)?;
         let (_, inventory) = self.listings.inventory(&self.api, place, Vec::new(), query.not_before).await?;
         life::signs(&self.api, place, &inventory, nodes).await

@@ -18,7 +18,9 @@ use crate::{
         Finding, Kind, Node, ObjectRef, Proof, ResourceId, Sign, SignsOfLife, Unknown,
         kinds::service::uid_name_in,
     },
-    provider::{Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject, http::Failure},
+    provider::{
+        AssetQuery, Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject, http::Failure,
+    },
 };
 
 #[async_trait]
@@ -33,7 +35,8 @@ impl Cloud for Baidu {
     }
 
     /// A CCE cluster's scaling groups and control plane are known only to CCE, so its registry stands for them.
-    async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
+    async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
+        let AssetQuery { cluster: query, nodes, .. } = query;
         let (region, cluster) = (query.scope.require("region")?, query.scope.require("cluster")?);
         let (machine, registry) =
             tokio::join!(machine(&self.api, region, nodes), registered(&self.api, region, cluster));

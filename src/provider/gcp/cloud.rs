@@ -73,8 +73,8 @@ impl Cloud for Gcp {
         Ok(ClusterListing { objects, ownerless, cluster_wide })
     }
 
-    async fn signs_of_life(&self, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
-        life::signs(self, query, nodes).await
+    async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
+        life::signs(self, query).await
     }
 
     async fn list_assets(&self, category: Category, query: AssetQuery<'_>) -> Result<AssetListing, Unknown> {

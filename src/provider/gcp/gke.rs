@@ -35,6 +35,7 @@ pub struct Clues<'a> {
     pub tags: &'a BTreeSet<String>,
     pub name: Option<&'a str>,
     pub nodes: &'a [Node],
+    pub has_volumes: bool,
 }
 
 /// Every cluster in the region, whatever its status.
@@ -167,7 +168,7 @@ impl Clues<'_> {
             !self.is_anothers(cluster)
                 && (self.nodes.is_empty() || self.nodes.iter().any(|it| cluster.may_have(it)))
         };
-        match clusters.iter().find(may_be_own).filter(|_| self.has_resources()) {
+        match clusters.iter().find(may_be_own).filter(|_| self.has_volumes || self.has_resources()) {
             Some(cluster) => Sign::Failed(Unknown::new(format!(
                 "no firewall shows which GKE cluster this was, and it may be the living {}; set --cluster-name",
                 cluster.name

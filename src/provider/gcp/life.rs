@@ -6,14 +6,15 @@ use super::{
     gke, inferred, inventory, machines, names,
     preflight::instance_of,
     project::Project,
-    resource::{NEGS, Resource},
+    resource::{NEGS, Resource, name_of},
 };
 use crate::{
     domain::{Node, Sign, SignsOfLife, Unknown},
-    provider::ClusterQuery,
+    provider::AssetQuery,
 };
 
-pub async fn signs(gcp: &Gcp, query: ClusterQuery<'_>, nodes: &[Node]) -> Result<SignsOfLife, Unknown> {
+pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
+    let AssetQuery { cluster: query, nodes, receipt, .. } = asked;
     let place = Place::of(query.scope)?;
     let (inventory, listed, groups, registry) = tokio::join!(
         gcp.inventory(query),
@@ -23,7 +24,10 @@ pub async fn signs(gcp: &Gcp, query: ClusterQuery<'_>, nodes: &[Node]) -> Result
     );
     let (inventory, listed, groups) = (inventory?.value, listed?, groups?);
     let project = &Project { place, inventory: &inventory };
-    let tags = gcp.remember_node_tags(project);
+    let mut tags = gcp.remember_node_tags(project);
+    // A cluster without load balancers has no firewall that shows its tag, except GKE's own.
+    let stems = asked.on_record("firewall").map(name_of).filter_map(gke::stem);
+    tags.extend(stems.map(|stem| format!("gke-{stem}-node")));
     let (paths, name) = (machines::paths_of(nodes), gcp.environment.cluster_name.as_deref());
 
     let is_node = |machine: &&Resource| {
@@ -45,7 +49,8 @@ pub async fn signs(gcp: &Gcp, query: ClusterQuery<'_>, nodes: &[Node]) -> Result
             || nodes.is_empty() && name.is_some_and(|name| is_installers_group(group, name))
     });
 
-    let clues = gke::Clues { project, tags: &tags, name, nodes };
+    let clues =
+        gke::Clues { project, tags: &tags, name, nodes, has_volumes: !receipt.known.volumes.is_empty() };
     // GKE's list is the better witness: a failed delete of a cluster can leave its firewalls behind.
     let (control_plane, registry) = match registry {
         Ok(clusters) => (Sign::Absent, clues.find_among(&clusters)),

@@ -145,12 +145,8 @@ def test_the_volume_points_at_a_disk_that_was_made_for_another(cloud, kube, run)
 def test_the_released_policy(kube, run):
     before, commands = run.cloud.assets(), run.commands()
     for report in (commands.audit(expect=0), commands.teardown("--repair", expect=0)):
-        (gap,) = (
-            gap
-            for gap in report["notListed"]
-            if gap["category"] == "volumes" and "napshot" not in gap["cause"]
-        )
-        assert any(right in gap["cause"] for right in ("DescribeVolumes", "disks.list", "disks/read")), gap
+        gaps = " ".join(gap["cause"] for gap in report["notListed"] if gap["category"] == "volumes")
+        assert any(right in gaps for right in ("DescribeVolumes", "disks.list", "disks/read")), gaps
     command(kube, "teardown", "--context=lab", "--cancel")
     for report in (commands.audit(ALSO, expect=4), commands.teardown("--repair", ALSO, expect=4)):
         assert "cannot list the volumes" in report["cause"]

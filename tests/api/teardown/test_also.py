@@ -194,7 +194,9 @@ def test_it_waits_for_the_interface_of_a_deleted_load_balancer(aws, commands):
 
 def test_a_claim_stays_if_its_driver_would_delete_a_disk_that_is_to_stay(kube, aws, commands):
     source = aws.network.named("source")
-    storage.provision(kube, "restored", assets.DRIVER, lambda name, _: assets.add_disk(source, name, names_cluster=True))
+    storage.provision(
+        kube, "restored", assets.DRIVER, lambda name, _: assets.add_disk(source, name, names_cluster=True)
+    )
     shared = assets.add_volume(kube, aws.network, "shared").handle
     storage.provision(kube, "retaining", assets.DRIVER, lambda *_: shared, "Retain")
     assets.add_volume(kube, aws.network, "of-pod")
@@ -206,7 +208,9 @@ def test_a_claim_stays_if_its_driver_would_delete_a_disk_that_is_to_stay(kube, a
 
 def test_a_sweep_keeps_the_machines_of_a_pool_that_was_opted_out(kube, aws, proxy, commands):
     with definitions.installed(kube, *definitions.KARPENTER):
-        kube.create("nodeclaims", manifest("nodeclaims", "one", labels={"karpenter.sh/nodepool": assets.POOL}))
+        kube.create(
+            "nodeclaims", manifest("nodeclaims", "one", labels={"karpenter.sh/nodepool": assets.POOL})
+        )
         kube.patch("nodeclaims", "one", IGNORE)
         machine = assets.add_karpenter_machine(aws.network, assets.add_cluster_security_group(aws.network))
         commands.audit(f"--receipt={commands.receipt}", expect=0)

@@ -42,9 +42,11 @@ def _terminate_slowly(self: Any) -> Any:
     def finish() -> None:
         _terminate(self)
         for index, interface in list(self.nics.items()):
-            self.detach_eni(interface)
+            # moto cannot describe an instance without a first interface.
             if index == 0:
                 self.ec2_backend.enis.pop(interface.id, None)
+            else:
+                self.detach_eni(interface)
 
     if self._state.name not in ("shutting-down", "terminated"):
         self._state.name, self._state.code = "shutting-down", 32

@@ -85,5 +85,7 @@ class GcpAssets(Gcp, CloudWithAssets):
         self._compute.inject(Fault(Failure.UNREACHABLES, path="disks"))
 
     def delete_network(self) -> None:
-        self._compute.remove(self._cluster.subnetwork)
+        # An attempt before may have got this far.
+        if self._compute.get(self._cluster.subnetwork):
+            self._compute.remove(self._cluster.subnetwork)
         self._compute.remove(self._cluster.network)
