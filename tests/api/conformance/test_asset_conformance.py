@@ -1,4 +1,4 @@
-"""The scenarios that every kind of disk, machine and network leftover must pass, on every cloud that lists it."""
+"""The scenarios that every kind of disk, machine and network leftover must pass, on every cloud."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Gateways that are not guarded: those behind a Service, those of closed-source controllers, and unknown ones."""
+"""Unguarded Gateways: those behind a Service, those of closed-source controllers, and unknown ones."""
 
 from concurrent.futures import ThreadPoolExecutor
 
