@@ -171,6 +171,14 @@ async fn a_sweep_changes_nothing_without_repair_and_settles_with_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sweep_may_settle_for_as_long_again_as_its_timeout() {
+    for (timeout, ending) in [(SETTLE, Ending::Confirmed), (SETTLE / 2, Ending::Unsettled)] {
+        let summary = dead_cluster().await.sweep(Options { timeout, ..REPAIR }).await.unwrap();
+        assert_eq!(summary.ending, ending);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sweep_stops_when_a_new_cluster_takes_the_name() {
     let world = dead_cluster().await;
     world.at_first_delete(|world| world.cloud.state().has_machine = true);

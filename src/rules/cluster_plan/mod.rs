@@ -245,7 +245,15 @@ impl Progress {
     fn deadline(&self) -> Timestamp {
         let is_planning = self.policy.goal == Goal::Teardown && !self.has_consent;
         let limit = if is_planning { PLAN_TIMEOUT.min(self.policy.grace) } else { Duration::MAX };
-        self.began_at.plus(limit.min(self.policy.timeout))
+        let deadline = self.began_at.plus(limit.min(self.policy.timeout));
+        // A sweep that has emptied the cloud in time may go on to settle, for as long again.
+        let can_settle =
+            |time: &Timestamp| self.policy.goal == Goal::Sweep && *time < deadline.plus(self.policy.timeout);
+        if self.confirming_time().filter(can_settle).is_some() {
+            deadline.plus(self.policy.timeout)
+        } else {
+            deadline
+        }
     }
 
     fn start_round(&self, seen: &Observation, now: Timestamp) -> Step {
