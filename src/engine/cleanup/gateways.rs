@@ -46,7 +46,7 @@ pub fn unclaimed(providers: &Providers, view: &View, known: &KnownCluster) -> Ve
     let services = if gateways.is_empty() { Vec::new() } else { view.subjects_of(Kind::Service) };
     let treatment = |gateway: &Subject| {
         let was_covered = |address: &String| {
-            known.objects.iter().any(|it| it.object.kind != Kind::Gateway && it.addresses.contains(address))
+            known.objects.iter().any(|it| it.object != gateway.reference && it.addresses.contains(address))
         };
         let class = gateway.gateway().and_then(|spec| classes.of_gateway(spec));
         let mut behind =
