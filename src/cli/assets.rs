@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::terminal;
 use crate::{
-    domain::{Category, ResourceId, text},
+    domain::{Category, Cost, ResourceId, text},
     engine::assets::Assets,
+    provider::prices,
     rules::assets::{AssetEntry, State},
 };
 
@@ -65,6 +66,7 @@ struct Item {
     blocked_by: Option<String>,
     /// It is left over, and so keeps the command from succeeding.
     counts: bool,
+    monthly_cost: Cost,
 }
 
 #[derive(Serialize)]
@@ -90,6 +92,11 @@ impl AssetReport {
 
     pub fn has_remaining(&self) -> bool {
         self.items().any(|item| item.counts)
+    }
+
+    /// Of what is left over, whether or not it counts.
+    pub fn cost(&self) -> Cost {
+        self.items().filter(|item| item.state == State::LeftOver).map(|item| item.monthly_cost).sum()
     }
 
     pub fn has_deletable(&self) -> bool {
@@ -193,6 +200,7 @@ impl Item {
             removed_by: entry.removed_by,
             blocked_by: entry.verdict.clone().refusal().filter(|_| is_left_over),
             counts: is_left_over && does_category_count,
+            monthly_cost: prices::of_finding(entry.provider, &entry.finding, entry.size_gib),
         }
     }
 

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -12,11 +12,14 @@ use super::{
     terminal::OutputFlags,
 };
 use crate::{
-    domain::{Home, text},
+    cluster::View,
+    domain::{Cost, Home, text},
     engine::{assets::Assets, audit, cleanup::ReceiptStore},
     guard::settings::Settings,
     rules::entries::{Class, Entry},
 };
+
+const MOST_COMMANDS: usize = 10;
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
@@ -40,6 +43,11 @@ struct Report {
     stranded: Vec<Item>,
     unattributed: Vec<Item>,
     kept: Vec<Item>,
+    /// A living object or the cluster still has them, and has stopped using them. They are among those in use.
+    unused: Vec<Item>,
+    /// Of the orphans, the stranded and what else is left over.
+    monthly_cost: Cost,
+    next: Vec<String>,
     #[serde(flatten)]
     assets: AssetReport,
     /// Why the cloud could not be read in full.
@@ -70,14 +78,19 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     };
     let has_lists = cause.is_none();
     let items = |class| listing::items(&session.engine.providers, &entries, &[class]);
+    let (orphans, stranded, listed) =
+        (items(Class::Orphan), items(Class::Stranded), AssetReport::of(&assets));
     let report = Report {
+        monthly_cost: [listing::cost(orphans.iter().chain(&stranded)), listed.cost()].into_iter().sum(),
+        unused: listing::chosen_items(&session.engine.providers, &entries, Entry::is_unused),
+        next: next_commands(&session.view, &entries),
         clouds: receipt.known.clouds.clone(),
         in_use: entries.iter().filter(|entry| entry.class() == Class::InUse).count(),
-        orphans: items(Class::Orphan),
-        stranded: items(Class::Stranded),
+        orphans,
+        stranded,
         unattributed: items(Class::Unattributed),
         kept: items(Class::Kept),
-        assets: AssetReport::of(&assets),
+        assets: listed,
         cause: cause.or(assets.failure_of_asked().or(assets.doubt_of_asked()).map(|unknown| unknown.cause)),
         has_lists,
         unreadable_footprints: session.view.unreadable_footprints().iter().map(ToString::to_string).collect(),
@@ -101,6 +114,27 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     })
 }
 
+/// One for all the orphans that may go, one for each that must be named, and one for each object with stranded resources.
+fn next_commands(view: &View, entries: &[Entry]) -> Vec<String> {
+    let command = |entry: &Entry| {
+        let is_refused = entry.verdict.clone().refusal();
+        match (entry.class(), entry.owner.object()) {
+            (Class::Stranded, Some(object)) => Some((2, format!("cloudhold repair {}", object.arguments()))),
+            (Class::Orphan, Some(object))
+                if view.footprint(&object.uid).is_some_and(|it| it.record().is_released())
+                    || is_refused
+                        .as_ref()
+                        .is_some_and(|reason| reason.contains(&object.repair_of_orphan())) =>
+            {
+                Some((1, object.repair_of_orphan()))
+            }
+            (Class::Orphan, _) if is_refused.is_none() => Some((0, "cloudhold repair --orphans".into())),
+            _ => None,
+        }
+    };
+    BTreeSet::from_iter(entries.iter().filter_map(command)).into_iter().map(|(_, command)| command).collect()
+}
+
 fn lines(report: &Report) -> Vec<String> {
     let mut lines = Vec::from_iter(report.clouds.iter().map(|home| format!("Cloud: {home}")));
     let causes = report
@@ -111,25 +145,26 @@ fn lines(report: &Report) -> Vec<String> {
     if !report.has_lists {
         return lines.into_iter().chain(causes).collect();
     }
-    lines.extend(listing::section("Orphans, whose object is gone", &report.orphans));
+    lines.extend(listing::section(listing::ORPHANS, &report.orphans));
     lines.extend(listing::section("Stranded, as their object no longer wants them", &report.stranded));
+    lines.extend(listing::section(
+        "No longer used, and deleted only with their object or in a teardown",
+        &report.unused,
+    ));
     lines.extend(listing::section(listing::UNATTRIBUTED, &report.unattributed));
     lines.extend(report.assets.lines());
-    lines.extend([
-        String::new(),
-        format!(
-            "{}, {} stranded, {} unattributed; {} in use, {} kept for others.{}",
-            text::count(report.orphans.len(), "orphan"),
-            report.stranded.len(),
-            report.unattributed.len(),
-            report.in_use,
-            report.kept.len(),
-            report.assets.summary("Also listed", None)
-        ),
-    ]);
+    lines.push(String::new());
+    lines.extend(super::cost::sentence("What is left over", report.monthly_cost));
+    lines.extend([format!(
+        "{}, {} stranded, {} unattributed; {} in use, {} kept for others.{}",
+        text::count(report.orphans.len(), "orphan"),
+        report.stranded.len(),
+        report.unattributed.len(),
+        report.in_use,
+        report.kept.len(),
+        report.assets.summary("Also listed", None)
+    )]);
     lines.extend(causes);
-    if !report.stranded.is_empty() {
-        lines.push("To delete what an object has stranded: cloudhold repair KIND/NAME -n NAMESPACE".into());
-    }
+    lines.extend(report.next.iter().take(MOST_COMMANDS).map(|command| format!("Next: {command}")));
     lines
 }

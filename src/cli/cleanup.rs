@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::{
-        Home, Unknown, parse,
+        Cost, Home, Unknown, parse,
         receipt::{Outcome, Receipt},
         text,
     },
@@ -56,6 +56,8 @@ pub struct Report {
     unattributed: Vec<Item>,
     #[serde(flatten)]
     pub assets: AssetReport,
+    /// Of what is left over.
+    monthly_cost: Cost,
     /// Why the cloud could not confirm. The lists are then from the last read that worked.
     pub cause: Option<String>,
     receipt: Option<PathBuf>,
@@ -79,13 +81,15 @@ pub async fn run(
     let store = file.as_mut().map(|file| file as &mut dyn ReceiptStore);
     let summary = Cleanup::new(engine, task, options, receipt, &operator, store).run().await?;
     let items = |classes: &[Class]| listing::items(&engine.providers, &summary.entries, classes);
+    let (remaining, assets) = (items(&REMAINING), AssetReport::of(&summary.assets));
     let report = Report {
+        monthly_cost: [listing::cost(&remaining), assets.cost()].into_iter().sum(),
         clouds: summary.receipt.known.clouds.clone(),
         deleted: summary.receipt.count(Outcome::Deleted),
-        remaining: items(&REMAINING),
+        remaining,
         kept: items(&[Class::Kept]),
         unattributed: items(&[Class::Unattributed]),
-        assets: AssetReport::of(&summary.assets),
+        assets,
         in_use: items(&[Class::InUse]).len(),
         cause: summary.unknown.as_ref().map(Unknown::to_string),
         receipt: file.filter(|_| summary.is_receipt_saved).map(|file| file.path),
@@ -129,6 +133,7 @@ impl Report {
         ));
         lines.extend(self.assets.lines());
         lines.push(String::new());
+        lines.extend(super::cost::sentence("What is left over", self.monthly_cost));
         lines.extend(self.receipt.iter().map(|path| format!("The receipt is in {}.", path.display())));
         if self.deleted > 0 {
             lines.push(format!(

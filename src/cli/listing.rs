@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::terminal;
 use crate::{
-    domain::ResourceId,
-    provider::Providers,
+    domain::{Cost, ResourceId},
+    provider::{Providers, prices},
     rules::entries::{Class, Entry},
 };
 
@@ -22,22 +22,41 @@ pub struct Item {
     blocks: Option<&'static str>,
     /// Why cloudhold would not delete it.
     pub blocked_by: Option<String>,
+    pub monthly_cost: Cost,
 }
 
 pub fn items(providers: &Providers, entries: &[Entry], classes: &[Class]) -> Vec<Item> {
+    chosen_items(providers, entries, |entry| classes.contains(&entry.class()))
+}
+
+pub fn cost<'a>(items: impl IntoIterator<Item = &'a Item>) -> Cost {
+    items.into_iter().map(|item| item.monthly_cost).sum()
+}
+
+pub fn chosen_items(
+    providers: &Providers,
+    entries: &[Entry],
+    is_chosen: impl Fn(&Entry) -> bool,
+) -> Vec<Item> {
     let item = |entry: &Entry| Item {
         provider: entry.provider,
         resource: entry.finding.resource.clone(),
         owner: entry.owner.name(),
         evidence: entry.finding.evidence.clone(),
         blocks: providers.cloud(entry.provider).ok().map(|cloud| cloud.blocks(&entry.finding.resource.kind)),
-        blocked_by: entry.verdict.clone().refusal().filter(|_| entry.class() != Class::Unattributed),
+        blocked_by: entry
+            .verdict
+            .clone()
+            .refusal()
+            .filter(|_| !matches!(entry.class(), Class::Unattributed | Class::InUse)),
+        monthly_cost: prices::of_finding(entry.provider, &entry.finding, None),
     };
-    let mut items = Vec::from_iter(entries.iter().filter(|entry| classes.contains(&entry.class())).map(item));
+    let mut items = Vec::from_iter(entries.iter().filter(|entry| is_chosen(entry)).map(item));
     items.sort_by_key(|item| (item.owner.is_none(), item.owner.clone()));
     items
 }
 
+pub const ORPHANS: &str = "Orphans, whose object is gone";
 pub const UNATTRIBUTED: &str = "Cannot be attributed to this cluster, and so is never deleted";
 
 /// Nothing if there are no items. Ids can be very long, so they come last.

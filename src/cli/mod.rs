@@ -4,16 +4,19 @@ mod assets;
 mod audit;
 mod cleanup;
 mod cluster_flags;
+mod cost;
 mod doctor;
 mod listing;
 mod logging;
 mod operator;
+mod orphans;
 mod progress;
 mod receipt_file;
 mod release;
 mod repair;
 mod report;
 mod run;
+mod scan;
 mod session;
 mod status;
 mod sweep;
@@ -67,7 +70,7 @@ enum Command {
     Doctor(doctor::Flags),
     /// Say what holds an object or a namespace, and the next command
     Why(why::Flags),
-    /// Delete an object's leftovers from the cloud
+    /// Delete an object's leftovers from the cloud, or a living cluster's orphans
     Repair(repair::Flags),
     /// Let a held object go without confirmation, and record that
     Release(release::Flags),
@@ -77,6 +80,8 @@ enum Command {
     Teardown(teardown::Flags),
     /// Clean up after a cluster that no longer exists
     Sweep(sweep::Flags),
+    /// Find every cluster that has left something in a cloud account, and what it costs; it needs no cluster
+    Scan(scan::Flags),
     /// Remove cloudhold and its finalizers
     Uninstall(uninstall::Flags),
 }
@@ -108,6 +113,7 @@ impl Cli {
             Command::Audit(flags) => audit::run(cluster, flags).await,
             Command::Teardown(flags) => teardown::run(cluster, flags).await,
             Command::Sweep(flags) => sweep::run(cluster, flags).await,
+            Command::Scan(flags) => scan::run(cluster, flags).await,
             Command::Uninstall(flags) => uninstall::run(cluster, flags).await,
         }
     }

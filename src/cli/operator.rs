@@ -7,14 +7,14 @@ use anyhow::Result;
 use super::{
     assets::{self, AssetReport},
     cleanup::{CleanupFlags, REMAINING},
-    listing,
+    cost, listing,
     progress::ProgressLine,
     terminal,
 };
 use crate::{
     domain::{Category, Home, Subject, text, volume::ReclaimPolicy},
     engine::cleanup::{FurtherObject, Leftovers, Notification, Operator, Purpose, Question, TeardownPlan},
-    provider::Providers,
+    provider::{Providers, prices},
     rules::entries::{Class, Entry},
 };
 
@@ -133,6 +133,11 @@ impl<'a> AtTerminal<'a> {
             0 => String::new(),
             count => format!(", with {}", text::count(count, "shared resource")),
         };
+        let going = plan.in_clouds.iter().filter(|it| it.remains() || it.class() == Class::InUse);
+        let disks =
+            plan.assets.remaining().map(|it| prices::of_finding(it.provider, &it.finding, it.size_gib));
+        let total = going.map(|it| prices::of_finding(it.provider, &it.finding, None)).chain(disks).sum();
+        cost::sentence("What is to go", total).into_iter().for_each(|line| self.say(line));
         self.say(format!(
             "This stops new load balancers from being created and deletes {}. It then {} until the cloud shows \
              none of the cluster's load balancing{with_shared}.",

@@ -1,4 +1,4 @@
-//! The progress of `teardown` and `sweep`. A terminal gets one line that is rewritten, and a log a line for each change.
+//! The progress of `teardown`, `sweep` and `scan`. A terminal gets one line that is rewritten, and a log a line for each change.
 
 use std::cell::{Cell, RefCell};
 
@@ -32,6 +32,16 @@ impl<'a> ProgressLine<'a> {
         let without_time = Some(Status { settles_in: None, ..status.clone() });
         if self.last_logged.replace(without_time.clone()) != without_time {
             self.output.narrate(describe(status));
+        }
+    }
+
+    /// For progress that is no part of a result, so that a log gets it on stderr.
+    pub fn show_passing(&self, line: &str) {
+        if self.output.narrates_to_terminal() {
+            self.output.rewrite_line(line);
+            self.is_drawn.set(true);
+        } else {
+            super::terminal::note(line);
         }
     }
 

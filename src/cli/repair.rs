@@ -5,8 +5,9 @@ use anyhow::{Result, bail};
 use super::{
     ClusterFlags, Exit,
     logging::LogFlags,
+    orphans,
     session::Session,
-    target::{StoredObject, TargetFlags},
+    target::{NotStored, StoredObject, Target, TargetFlags},
     terminal::{ConsentFlags, say},
 };
 use crate::{
@@ -25,8 +26,17 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
-    #[command(flatten)]
-    target: TargetFlags,
+    /// The object, as for kubectl: svc/web, ingress/shop
+    #[arg(value_name = "KIND/NAME", value_parser = Target::parse, required_unless_present = "orphans")]
+    target: Option<Target>,
+
+    /// The object's namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = parse::word, requires = "target")]
+    namespace: Option<String>,
+
+    /// Delete the orphans that audit proves; with KIND/NAME only that object's, even if they have healthy backends
+    #[arg(long)]
+    orphans: bool,
 
     #[command(flatten)]
     consent: ConsentFlags,
@@ -42,7 +52,26 @@ pub struct Flags {
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     LogFlags::DEFAULT.install();
     let mut session = Session::open(cluster, &flags.settings).await?;
-    let objects = flags.target.resolve(&mut session).await?;
+    let target =
+        flags.target.clone().map(|target| TargetFlags { target, namespace: flags.namespace.clone() });
+    let Some(target) = target.as_ref().filter(|_| !flags.orphans) else {
+        let named = target.map(|target| target.named(&session)).transpose()?;
+        return match orphans::find(&session, named.as_ref()).await {
+            Ok(found) => orphans::repair(&session, found, &flags.consent, flags.timeout).await,
+            Err(unknown) => {
+                say(format!("Could not confirm: {unknown}"));
+                Ok(Exit::Unconfirmed)
+            }
+        };
+    };
+    let objects = match target.resolve(&mut session).await {
+        Ok(objects) => objects,
+        Err(error) => {
+            let missing = error.downcast::<NotStored>()?;
+            let found = orphans::of_missing(&session, &missing).await?;
+            return orphans::repair(&session, found, &flags.consent, flags.timeout).await;
+        }
+    };
     let unreadable = objects.iter().find_map(|it| session.view.unreadable_footprint(&it.object.uid));
     if let Some(cause) = session.unread.pop().or(unreadable.map(|it| it.to_string())) {
         bail!("nothing was changed: {cause}");
@@ -98,7 +127,7 @@ async fn repair(
     Ok(Exit::Done)
 }
 
-fn tell(notification: RepairNotification) {
+pub fn tell(notification: RepairNotification) {
     say(match notification {
         RepairNotification::ReadFailed(unknown) => format!("Trying again: {unknown}"),
         RepairNotification::DeleteFailed(unknown) => format!("Not done yet: {unknown}"),

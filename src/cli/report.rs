@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::{Exit, session::Session, target::StoredObject};
 use crate::{
-    domain::{Leftover, ObjectRef, Phase, Release, TimeMath, text},
+    domain::{Cost, Leftover, ObjectRef, Phase, Release, TimeMath, text},
     guard::{reconcile::facts, unguarded::Unguarded},
-    rules::plan::explain,
+    provider::prices,
+    rules::{entries::Entry, plan::explain},
 };
 
 #[derive(Serialize)]
@@ -25,6 +26,8 @@ pub struct ObjectReport {
     pub since: Option<Timestamp>,
     pub summary: String,
     pub remaining: Vec<Leftover>,
+    /// Of what remains.
+    pub monthly_cost: Cost,
     /// Why the provider cannot answer.
     pub cause: Option<String>,
     /// Why the latest repair is not done.
@@ -82,6 +85,7 @@ impl ObjectReport {
                 .or(terminating.and_then(|subject| subject.deleted_at)),
             summary,
             remaining: record.map(|record| record.leftovers.clone()).unwrap_or_default(),
+            monthly_cost: record.map(prices::of_leftovers).unwrap_or_default(),
             cause: unreadable.or_else(|| record?.cause()),
             repair_failure: record.and_then(|record| record.repair_retry.as_ref()?.cause.clone()),
             release: record.and_then(|record| record.release.clone()),
@@ -93,6 +97,37 @@ impl ObjectReport {
                 .collect(),
             next: record.and_then(|record| explain::next_command(object, record)),
             denied_write,
+        }
+    }
+
+    /// For an object that only the cloud's data still names.
+    pub fn of_orphan(named: &ObjectRef, entries: &[Entry]) -> Self {
+        let leftover = |Entry { finding, verdict, .. }: &Entry| Leftover {
+            resource: finding.resource.clone(),
+            evidence: finding.evidence.clone(),
+            blocked_by: verdict.clone().refusal(),
+        };
+        Self {
+            object: named.clone(),
+            exists: false,
+            terminating: false,
+            guarded: false,
+            held: false,
+            phase: None,
+            since: None,
+            summary: format!(
+                "it is gone, and the cloud still has {}",
+                text::count(entries.len(), "resource")
+            ),
+            remaining: entries.iter().map(leftover).collect(),
+            monthly_cost: entries.iter().map(|it| prices::of_finding(it.provider, &it.finding, None)).sum(),
+            cause: None,
+            repair_failure: None,
+            release: None,
+            unguarded: None,
+            other_finalizers: Vec::new(),
+            next: Some(format!("cloudhold repair {}", named.arguments())),
+            denied_write: None,
         }
     }
 

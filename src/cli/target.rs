@@ -18,7 +18,7 @@ pub struct TargetFlags {
 
     /// The object's namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = parse::word)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub struct StoredObject {
 }
 
 impl Target {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').ok_or("write it like svc/web")?;
         let name = parse::word(name).map_err(|error| format!("bad name: {error}"))?;
         match Kind::from_word(kind) {
@@ -59,28 +59,32 @@ impl Target {
 }
 
 impl TargetFlags {
-    /// Loads the object and its vanished namesakes.
-    pub async fn resolve(&self, session: &mut Session) -> Result<Vec<StoredObject>> {
+    /// The UID is empty.
+    pub fn named(&self, session: &Session) -> Result<ObjectRef> {
         let Target::Object(kind, name) = &self.target else {
             bail!(Usage("name one object; `cloudhold why namespace/NAME` lists those that are held".into()));
         };
         let namespace = self.namespace.as_deref().unwrap_or(session.cluster.client.default_namespace());
         let namespace = if kind.info().is_cluster_scoped { "" } else { namespace };
-        let named = ObjectRef {
-            kind: *kind,
-            namespace: namespace.to_owned(),
-            name: name.clone(),
-            uid: String::new(),
-        };
+        Ok(ObjectRef { kind: *kind, namespace: namespace.to_owned(), name: name.clone(), uid: String::new() })
+    }
+
+    /// Loads the object and its vanished namesakes. If there are none, the error is [`NotStored`].
+    pub async fn resolve(&self, session: &mut Session) -> Result<Vec<StoredObject>> {
+        let named = self.named(session)?;
         session.load_named(&named).await?;
         let found = stored_objects(&session.view, |object| object.has_name_of(&named));
         match session.unread.first() {
             _ if !found.is_empty() => Ok(found),
             Some(unread) => bail!("there is no {named}, and its Footprint may have been missed: {unread}"),
-            None => bail!("there is no {named}, and no Footprint of one"),
+            None => bail!(NotStored(named)),
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no {0}, and no Footprint of one")]
+pub struct NotStored(pub ObjectRef);
 
 /// Sorted by name, with an object that exists before its vanished namesakes.
 pub fn stored_objects(view: &View, matches: impl Fn(&ObjectRef) -> bool) -> Vec<StoredObject> {

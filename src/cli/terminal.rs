@@ -21,6 +21,23 @@ enum Format {
     Json,
 }
 
+#[derive(Clone, Debug, clap::Args)]
+pub struct WideOutputFlags {
+    /// The output format; wide lists every resource
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "wide", "json"])]
+    output: String,
+}
+
+impl WideOutputFlags {
+    pub fn is_wide(&self) -> bool {
+        self.output == "wide"
+    }
+
+    pub fn narrow(&self) -> OutputFlags {
+        OutputFlags { output: if self.output == "json" { Format::Json } else { Format::Text } }
+    }
+}
+
 impl OutputFlags {
     pub fn print<T: Serialize>(&self, report: &T, as_text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         match self.output {
@@ -34,7 +51,7 @@ impl OutputFlags {
     pub fn narrate(&self, line: impl AsRef<str>) {
         match self.output {
             Format::Text => say(line),
-            Format::Json => drop(writeln!(std::io::stderr(), "{}", text::printable(line.as_ref()))),
+            Format::Json => note(line.as_ref()),
         }
     }
 
@@ -59,6 +76,10 @@ impl OutputFlags {
 /// Prints a line. Every line is escaped here, so that text from users or clouds cannot control the terminal.
 pub fn say(line: impl AsRef<str>) {
     write(&text::printable(line.as_ref()));
+}
+
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text::printable(line));
 }
 
 pub fn complain(error: &(dyn std::error::Error + 'static)) {

@@ -3,10 +3,10 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
 use super::{
-    ClusterFlags, Exit,
+    ClusterFlags, Exit, cost, orphans,
     report::{self, ObjectReport},
     session::Session,
-    target::{self, Target, TargetFlags},
+    target::{self, NotStored, Target, TargetFlags},
     terminal::OutputFlags,
 };
 use crate::{cluster::unless_missing, domain::text, guard::settings::Settings, rules::plan::explain};
@@ -47,7 +47,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
             (target::stored_objects(&session.view, |object| object.namespace == *name), name.clone())
         }
         Target::Object(..) => {
-            let stored_objects = flags.target.resolve(&mut session).await?;
+            let stored_objects = match flags.target.resolve(&mut session).await {
+                Ok(stored_objects) => stored_objects,
+                Err(error) => return explain_orphan(&mut session, error.downcast()?, &flags.output).await,
+            };
             let namespace =
                 stored_objects.first().map(|first| first.object.namespace.clone()).unwrap_or_default();
             (stored_objects, namespace)
@@ -81,14 +84,25 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     Ok(if is_partial { Exit::Unconfirmed } else { report::worst(&why.objects) })
 }
 
+async fn explain_orphan(session: &mut Session, missing: NotStored, output: &OutputFlags) -> Result<Exit> {
+    let guard_running = session.leader().await.is_none_or(|leader| leader.is_some());
+    let report = ObjectReport::of_orphan(&missing.0, &orphans::of_missing(session, &missing).await?.entries);
+    let why = Why { guard_running, namespace_missing: false, objects: vec![report], unread: Vec::new() };
+    output.print(&why, |why| {
+        why.objects.iter().flat_map(|report| object_lines(session, why, report)).collect()
+    })?;
+    Ok(report::worst(&why.objects))
+}
+
 fn object_lines(session: &Session, why: &Why, report: &ObjectReport) -> Vec<String> {
     let mut lines = vec![report.title()];
-    if !report.exists {
+    if !report.exists && !report.object.uid.is_empty() {
         lines.push(format!("The object is gone; this is from its Footprint, {}.", report.object.uid));
     }
     if !report.remaining.is_empty() {
         lines.push(if report.cause.is_some() { "Last seen:" } else { "Remaining:" }.into());
         lines.extend(report::leftover_lines(&report.remaining, MOST_LEFTOVERS));
+        lines.extend(cost::sentence("This", report.monthly_cost));
     }
     lines.extend(report.repair_failure.iter().map(|failure| format!("The latest repair stopped: {failure}")));
     lines.extend(

@@ -51,6 +51,8 @@ pub struct Finding {
     pub left_to: Option<Box<str>>,
     /// It is spared because another object of this cluster may use it. That object may be gone too.
     pub is_shared_in_cluster: bool,
+    /// Nothing uses it now, even if its owner lives and so keeps it. This is only reported.
+    pub is_unused: bool,
     /// Deleting it destroys data, so only a person may ask for that, and each attempt is counted.
     pub holds_data: bool,
     /// The provider could not check. Only the object's controller says that the resource is gone.
@@ -142,6 +144,7 @@ impl Finding {
             healthy_backend: None,
             left_to: None,
             is_shared_in_cluster: false,
+            is_unused: false,
             holds_data: false,
             is_second_hand: false,
             reach: Reach::Cluster,

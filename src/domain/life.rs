@@ -48,6 +48,17 @@ impl Sign {
 }
 
 impl SignsOfLife {
+    /// For a provider that has looked for every sign, and fills in those that it found.
+    pub fn absent() -> Self {
+        Self {
+            machines: Sign::Absent,
+            karpenter_machines: Vec::new(),
+            scaling_groups: Sign::Absent,
+            control_plane: Sign::Absent,
+            registry: Sign::Absent,
+        }
+    }
+
     /// Each sign, with what it is a sign of.
     pub fn named(self) -> [(&'static str, Sign); 4] {
         let Self { machines, scaling_groups, control_plane, registry, karpenter_machines: _ } = self;

@@ -1,4 +1,4 @@
-//! Audit, repair, teardown and sweep. Nothing here reads a flag, the terminal or the environment, so one process
+//! Audit, repair, teardown, sweep and scan. Nothing here reads a flag, the terminal or the environment, so one process
 //! can run an [`Engine`] for each of several clusters.
 
 pub mod assets;
@@ -6,8 +6,10 @@ pub mod audit;
 pub mod cleanup;
 mod executor;
 mod fresh_read;
+pub mod orphans;
 mod recheck;
 pub mod repair;
+pub mod scan;
 #[cfg(test)]
 mod tests;
 

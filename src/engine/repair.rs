@@ -12,8 +12,8 @@ use crate::{
     rules::{recheck::Mandate, verdict::Verdict},
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const MAX_PAUSE: Duration = Duration::from_secs(15);
+pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(500);
+pub(super) const MAX_PAUSE: Duration = Duration::from_secs(15);
 
 pub enum RepairNotification<'a> {
     ReadFailed(&'a Unknown),

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     domain::{growing_delays, parse::NEVER, receipt::KnownCluster, text},
     engine::audit::Audit,
+    provider::prices,
     rules::entries::Class,
 };
 
@@ -55,10 +56,19 @@ async fn report(audit: Audit<'_>, metrics: &Metrics) -> bool {
             return false;
         }
     };
-    let [orphans, stranded, unattributed] = [Class::Orphan, Class::Stranded, Class::Unattributed]
-        .map(|class| entries.iter().filter(|entry| entry.class() == class).count());
+    let totals =
+        [("orphan", Class::Orphan), ("stranded", Class::Stranded), ("unattributed", Class::Unattributed)]
+            .map(|(state, class)| {
+                let of_class = entries.iter().filter(|entry| entry.class() == class);
+                (
+                    state,
+                    of_class.clone().count(),
+                    of_class.map(|it| prices::of_finding(it.provider, &it.finding, None)).sum(),
+                )
+            });
+    let [orphans, stranded, unattributed] = totals.map(|(_, count, _)| count);
     info!(orphans, stranded, unattributed, "audited");
-    metrics.set_audit(&[("orphan", orphans), ("stranded", stranded), ("unattributed", unattributed)]);
+    metrics.set_audit(&totals);
     if let Some((cluster, _)) = audit.source.living() {
         let result = Some(AuditResult { at: Timestamp::now(), orphans });
         if let Err(error) = Installed::amend(cluster, |installed| installed.last_audit = result).await {

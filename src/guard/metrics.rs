@@ -1,6 +1,6 @@
 //! Prometheus metrics. Every label has a small fixed set of values, and never an object's name.
 
-use std::time::Duration;
+use std::{sync::atomic::AtomicU64, time::Duration};
 
 use jiff::Timestamp;
 use prometheus_client::{
@@ -16,11 +16,13 @@ use prometheus_client::{
 use super::unguarded::Unguarded;
 use crate::{
     cluster::View,
-    domain::{Phase, Record, TimeMath},
-    provider::Providers,
+    domain::{Cost, Phase, Record, TimeMath},
+    provider::{Providers, prices},
 };
 
 type Labels = Vec<(&'static str, String)>;
+
+type Dollars = Gauge<f64, AtomicU64>;
 
 pub struct Metrics {
     registry: Registry,
@@ -37,6 +39,8 @@ pub struct Metrics {
     deletions: Family<Labels, Counter>,
     write_failures: Counter,
     audited: Family<Labels, Gauge>,
+    leaked_cost: Dollars,
+    audited_cost: Family<Labels, Dollars>,
     audit_failures: Counter,
     admission: Histogram,
 }
@@ -111,6 +115,16 @@ impl Metrics {
                 "audited_resources",
                 "Cloud resources that the leader's latest complete audit found to be orphan, stranded or unattributed",
             ),
+            leaked_cost: add(
+                to,
+                "leftover_monthly_cost_dollars",
+                "Estimate, from list prices, for the leftovers that Footprints record",
+            ),
+            audited_cost: add(
+                to,
+                "audited_monthly_cost_dollars",
+                "Estimate, from list prices, for the resources that the latest complete audit counted",
+            ),
             audit_failures: add(to, "audit_failures", "Audits that could not read the cloud in full"),
             admission,
             registry,
@@ -127,7 +141,7 @@ impl Metrics {
         metrics.count_cloud_call("", "");
         metrics.count_unknown_answer("");
         metrics.count_deletion("");
-        metrics.set_audit(&[("", 0)]);
+        metrics.set_audit(&[("", 0, Cost::default())]);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &metrics.registry).unwrap();
         text
@@ -152,11 +166,15 @@ impl Metrics {
     }
 
     /// Before the first audit there is no series, since a zero would say that nothing has leaked.
-    pub fn set_audit(&self, counts: &[(&str, usize)]) {
+    pub fn set_audit(&self, counts: &[(&str, usize, Cost)]) {
         if counts.is_empty() {
             self.audited.clear();
         }
-        for (state, count) in counts {
+        self.audited_cost.clear();
+        for (state, count, cost) in counts {
+            if let Some(dollars) = cost.dollars() {
+                self.audited_cost.get_or_create(&label("state", state)).set(dollars);
+            }
             self.audited.get_or_create(&label("state", state)).set(whole(*count));
         }
     }
@@ -191,6 +209,7 @@ impl Metrics {
             let count = records().filter(|record| record.phase == phase).count() + unreadable;
             self.footprints.get_or_create(&label("phase", phase)).set(whole(count));
         }
+        self.leaked_cost.set(records().map(prices::of_leftovers).sum::<Cost>().dollars().unwrap_or(0.0));
         self.looping.set(whole(records().filter(|record| record.looping).count()));
         let is_never_seen = |record: &&Record| record.current.is_some() && record.missing_address().is_some();
         self.never_seen.set(whole(records().filter(is_never_seen).count()));

@@ -171,8 +171,7 @@ async fn lead(
     mut has_run: bool,
 ) {
     let Reconciler { cluster, view, engine, metrics, settings } = &**reconciler;
-    let audit =
-        Audit { engine, source: Source::Watched(cluster, view), is_emptied: false, omits_wanted: true };
+    let audit = Audit { omits_wanted: true, ..Audit::new(engine, Source::Watched(cluster, view)) };
     loop {
         let follows_gap = match election.win().await {
             Takeover::Seamless => false,

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use super::{AssetQuery, ClusterQuery, Provider};
 use crate::{
     cluster::Cluster,
-    domain::{Asset, Category, Finding, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown},
+    domain::{
+        Asset, Category, Finding, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown,
+        survey::{Regions, Survey},
+    },
 };
 
 #[async_trait]
@@ -33,6 +36,16 @@ pub trait Cloud: Provider {
     /// as a recorded scope. `None` means that the kubeconfig does not suggest this cloud.
     async fn look_up(&self, _cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
         Ok(None)
+    }
+
+    /// The parts of the account that a scan reads side by side, such as regions. Each can fail by itself.
+    async fn survey_areas(&self, _regions: &Regions) -> Result<Vec<String>, Unknown> {
+        Err(Unknown::new(format!("provider {} cannot scan an account; use sweep", self.name())))
+    }
+
+    /// Every cluster that has left something in the area, from listings alone.
+    async fn survey(&self, area: &str, _regions: &Regions) -> Result<Survey, Unknown> {
+        Err(Unknown::new(format!("provider {} cannot scan {area}", self.name())))
     }
 
     /// What a leftover of this kind is in the way of.

@@ -1,6 +1,10 @@
 //! The one way to call a cloud: rate limit, retries, deadline, bounded body, `Retry-After`, paging.
 
-use std::{collections::HashSet, sync::OnceLock, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -47,7 +51,7 @@ pub struct CloudClient {
     tls: Tls,
     /// Built at the first call, because each client holds the system's root certificates and most providers
     /// are never used.
-    http: OnceLock<Result<reqwest::Client, Unknown>>,
+    http: Arc<OnceLock<Result<reqwest::Client, Unknown>>>,
     timeout: Duration,
     quota: Quota,
     is_throttled: fn(&Reply) -> bool,
@@ -142,7 +146,7 @@ impl CloudClient {
         Self {
             provider,
             tls: tls.clone(),
-            http: OnceLock::new(),
+            http: Arc::default(),
             timeout: environment.timeout,
             quota: Quota::new(USUAL_BURST),
             is_throttled: |_| false,
@@ -164,6 +168,18 @@ impl CloudClient {
             self.tls.client(builder).map_err(|error| Unknown::because("cannot set up HTTPS", &*error))
         };
         self.http.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+
+    /// A client for another API or region, which shares this one's connections.
+    pub fn with_own_quota(&self) -> Self {
+        Self {
+            tls: self.tls.clone(),
+            http: self.http.clone(),
+            quota: Quota::new(USUAL_BURST),
+            paused_until: Mutex::new(Timestamp::MIN),
+            count_call: self.count_call.clone(),
+            ..*self
+        }
     }
 
     pub fn with_burst(self, burst: u32) -> Self {

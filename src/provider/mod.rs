@@ -14,6 +14,7 @@ mod http;
 mod instances;
 mod living;
 mod place;
+pub mod prices;
 mod profile;
 mod query;
 mod quota;

@@ -26,6 +26,8 @@ pub struct Profile {
     pub balancer_annotations: &'static [BalancerAnnotation],
     /// Where the cloud's own add-ons run. It may deny all other writes there, also the removal of our finalizer.
     pub managed_namespaces: &'static [&'static str],
+    /// If one of these variables is set, a scan that is given no provider takes this one.
+    pub account_variables: &'static [&'static str],
     /// The categories that [`super::Cloud::list_assets`] can list.
     pub assets: &'static [Category],
     /// The drivers whose PersistentVolumes are its disks.
@@ -83,6 +85,7 @@ impl Profile {
             class_parameters: &[],
             balancer_annotations: &[],
             managed_namespaces: &[],
+            account_variables: &[],
             assets: &[],
             disk_drivers: &[],
             is_closed_source_class: |_, _| false,

@@ -70,6 +70,11 @@ impl Entry {
         matches!(self.class(), Class::Orphan | Class::Stranded)
     }
 
+    /// Its object or the cluster lives, and has stopped using it.
+    pub fn is_unused(&self) -> bool {
+        self.class() == Class::InUse && self.finding.is_unused
+    }
+
     fn is_guess(&self) -> bool {
         self.finding.proof == Proof::None && matches!(self.owner, Owner::Inferred(_) | Owner::Nobody)
     }
@@ -132,6 +137,7 @@ impl MergedFindings {
         best.obstacle = best.obstacle.take().or(other.obstacle);
         best.serves = best.serves.take().or(other.serves);
         best.healthy_backend = best.healthy_backend.take().or(other.healthy_backend);
+        best.is_unused &= other.is_unused;
         best.checks = best.checks.union(other.checks);
         best.reach = best.reach.max(other.reach);
         if best.aliases.is_empty() {

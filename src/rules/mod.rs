@@ -10,6 +10,7 @@ pub mod plan;
 pub mod publishers;
 pub mod recheck;
 mod retry_loop;
+pub mod scan;
 mod settling;
 pub mod strangers;
 pub mod tracked;

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::{entries::Owner, publishers::publishes};
-use crate::domain::{Finding, Proof, Subject};
+use crate::domain::{Finding, ObjectRef, Proof, Subject, text};
 
 /// What a cloud has for one object.
 pub struct Search {
@@ -15,28 +15,33 @@ pub struct Search {
 }
 
 /// Keeps all of a stranger's resources while one of them may be serving. A resource that is also proven to be a
-/// known object's, as with a group of Ingresses, is left to that object's search.
-pub fn keep_in_use(searches: &mut [Search], living: &[&Subject]) {
+/// known object's, as with a group of Ingresses, is left to that object's search. Healthy backends do not keep the
+/// resources of the object that a person has `named`.
+pub fn keep_in_use(searches: &mut [Search], living: &[&Subject], named: Option<&ObjectRef>) {
     let of_known = searches.iter().filter(|search| !search.is_stranger).flat_map(|search| &search.findings);
     let known: HashSet<_> =
         of_known.filter(|it| it.proof > Proof::None).map(|it| it.resource.clone()).collect();
     for search in searches.iter_mut().filter(|search| search.is_stranger) {
         let mut unknown =
             Vec::from_iter(search.findings.iter_mut().filter(|it| !known.contains(&it.resource)));
-        let sign_of_use = |finding: &Finding| {
-            let publisher = living.iter().find(|it| !it.is_terminating() && publishes(it, finding));
-            let published = publisher.map(|subject| format!("{} shows its address", subject.reference));
-            published
-                .or_else(|| Some(format!("its backend {} may be serving", finding.healthy_backend.as_ref()?)))
+        let is_named =
+            search.owner.object().zip(named).is_some_and(|(object, named)| object.answers_to(named));
+        let leftovers = || unknown.iter().filter(|it| it.is_leftover());
+        let published = leftovers().find_map(|finding| {
+            let publisher = living.iter().find(|it| !it.is_terminating() && publishes(it, finding))?;
+            Some(format!("{} shows its address", publisher.reference))
+        });
+        let serving = || {
+            let backend = leftovers().find_map(|it| it.healthy_backend.as_ref()).filter(|_| !is_named)?;
+            let command = search.owner.object()?.repair_of_orphan();
+            Some(format!(
+                "its backend {} may be serving; if nothing needs it, run `{command}`",
+                text::clipped(backend, 90)
+            ))
         };
-        let Some(sign) = unknown.iter().filter(|it| it.is_leftover()).find_map(|it| sign_of_use(it)) else {
-            continue;
-        };
+        let Some(sign) = published.or_else(serving) else { continue };
         for finding in &mut unknown {
-            finding.obstruct(format!(
-                "its object was never seen in this cluster, and {sign}; if nothing needs it, delete it by hand, or \
-                 sweep once the cluster is gone"
-            ));
+            finding.obstruct(format!("its object was never seen in this cluster, and {sign}"));
         }
     }
 }

@@ -32,7 +32,8 @@ def processes_in(scratch):
 
 
 def test_the_demo_shows_the_leak_and_its_end(tmp_path):
-    without, held, repaired, released = run(DEMO, environment(tmp_path)).stdout.split("\n=== ")[1:]
+    scanned, without, held, repaired, released = run(DEMO, environment(tmp_path)).stdout.split("\n=== ")[1:]
+    assert "1 dead, 1 with no sign of life" in scanned and "$52.93 a month" in scanned
     assert "AWS has 6 resources" in without
     assert "Service default/web is Leaked" in held
     assert "AWS has 0 resources" in repaired

@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 
-from bench import bulk, create, holds, idle, memory, release, review
+from bench import bulk, create, holds, idle, memory, release, review, scan
 from bench.table import Row, markdown
 
 MEASURES = {
@@ -19,6 +19,7 @@ MEASURES = {
     "huge": memory.at_ten_times,
     "annotations": memory.with_large_annotations,
     "idle": idle.measure,
+    "scan": scan.measure,
 }
 
 

@@ -67,7 +67,7 @@ class AwsAccount:
         self.throttled = 0
         self._resources: dict[str, _Resource] = {}
         self._lock, self._dice = threading.Lock(), random.Random(1)
-        self.listener = Listener(self._answer)
+        self.listener = Listener(self.answer)
 
     def environment(self) -> dict[str, str]:
         return {"AWS_ENDPOINT_URL": self.listener.url, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
@@ -95,7 +95,7 @@ class AwsAccount:
         with self._lock:
             del self._resources[arn]
 
-    def _answer(self, request: Request) -> Response:
+    def answer(self, request: Request) -> Response:
         call = dict(parse_qsl(request.body.decode()))
         try:
             with self._lock:

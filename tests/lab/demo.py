@@ -1,4 +1,4 @@
-"""Shows a leak without cloudhold, and then the same steps with it."""
+"""Shows a scan of an account, a leak without cloudhold, and then the same steps with it."""
 
 import contextlib
 import json
@@ -8,8 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lab.aws.cloud import NLB, TYPE, AwsCluster, Moto, Network, Resource
-from lab.aws.proxy import READ_ONLY, REPAIR, Proxy
+from lab.aws import leftovers
+from lab.aws.cloud import NLB, REGION, TYPE, AwsCluster, Moto, Network, Resource
+from lab.aws.proxy import CURRENT_READ_ONLY, READ_ONLY, REPAIR, Proxy
 from lab.control_plane import ControlPlane, install
 from lab.guard import Guard, command, provision, wait_for_phase, wait_until_gone
 from lab.kube import Json, Kube, finalizers, service
@@ -60,6 +61,16 @@ def start_cluster(moto: Moto, kube: Kube, folder: Path, cleanup: contextlib.Exit
     return cluster
 
 
+def seed_dead_clusters(moto: Moto) -> None:
+    moto.reset()
+    on_eks, self_managed = Network(moto, "ci-4711"), Network(moto, "staging")
+    leftovers.mark_as_eksctls(on_eks)
+    leftovers.add_nlb(on_eks)
+    leftovers.add_target_group(on_eks)
+    for network in (on_eks, self_managed):
+        leftovers.add_classic(network)
+
+
 def demo(cleanup: contextlib.ExitStack) -> None:
     print(
         "Starting etcd, kube-apiserver, Kubernetes' own service controller and moto, on loopback.", flush=True
@@ -69,8 +80,14 @@ def demo(cleanup: contextlib.ExitStack) -> None:
     cleanup.callback(moto.process.stop)
     cleanup.callback(plane.stop)
     kube = plane.start()
-    cluster = start_cluster(moto, kube, folder, cleanup)
+    proxy = Proxy(moto)
+    cleanup.callback(proxy.stop)
 
+    heading("A scan finds what destroyed clusters have left in an account, and needs only cloud credentials")
+    seed_dead_clusters(moto)
+    cloudhold(kube, "scan", env=proxy.environment(CURRENT_READ_ONLY) | {"AWS_REGION": REGION}, expect=3)
+
+    cluster = start_cluster(moto, kube, folder, cleanup)
     heading("Without cloudhold")
     wait_until_gone(kube, change_type_and_delete(kube, "web"))
     kubectl(kube, "get", "svc/web")
@@ -79,8 +96,6 @@ def demo(cleanup: contextlib.ExitStack) -> None:
 
     heading("With cloudhold, in a fresh account: read-only, and with a grace of 4 s")
     start_cluster(moto, kube, folder, cleanup)
-    proxy = Proxy(moto)
-    cleanup.callback(proxy.stop)
     install(kube)
     guard = Guard(kube, folder, proxy.environment(READ_ONLY))
     cleanup.callback(guard.kill)

@@ -118,7 +118,7 @@ def give_roles(compute: Compute, policies: Path = POLICIES) -> None:
 
 def permissions(request: Request) -> set[str]:
     """What IAM asks of a caller of Compute. Kubernetes Engine is left out, as it refuses by itself."""
-    if request.path.endswith("/getXpnHost"):
+    if re.fullmatch(r"projects/[^/]+(/getXpnHost)?", request.path):
         return {"compute.projects.get"}
     match = re.fullmatch(
         r"projects/[^/]+/(global|aggregated|region|zone)(?:s/[^/]+)?/(\w+)(/[^/]+)?", request.path

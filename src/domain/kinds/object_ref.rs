@@ -59,6 +59,36 @@ impl ObjectRef {
         }
     }
 
+    /// The name by which a person can ask for an object that may have been inferred. If only the start of its UID is
+    /// known, that is the name of its load balancer.
+    fn name_to_ask_by(&self) -> String {
+        if self.name.is_empty() {
+            super::service::default_load_balancer_name(&self.uid)
+        } else {
+            self.name.clone()
+        }
+    }
+
+    /// Whether a person who gave this kind, namespace and name means this object, which may have been inferred.
+    pub fn answers_to(&self, named: &Self) -> bool {
+        self.kind == named.kind
+            && self.name_to_ask_by() == named.name
+            && (self.namespace.is_empty() || self.namespace == named.namespace)
+    }
+
+    /// The command that deletes what the object left, also while a namesake lives. A name from a cloud's tags that no
+    /// object could have is left out, as a person may paste the command into a shell.
+    pub fn repair_of_orphan(&self) -> String {
+        let word = |text: &str| crate::domain::parse::word(text).unwrap_or_else(|_| "NAME".into());
+        let namespace =
+            if self.namespace.is_empty() { String::new() } else { format!(" -n {}", word(&self.namespace)) };
+        format!(
+            "cloudhold repair --orphans {}/{}{namespace}",
+            self.kind.info().short,
+            word(&self.name_to_ask_by())
+        )
+    }
+
     pub fn has_name_of(&self, other: &Self) -> bool {
         (self.kind, &self.namespace, &self.name) == (other.kind, &other.namespace, &other.name)
     }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{self, Cluster, View},
     domain::{
-        Category, Kind, Makes, Phase, TimeMath, Unknown,
+        Category, Kind, Makes, ObjectRef, Phase, TimeMath, Unknown,
         receipt::{KnownCluster, KnownObject, Receipt},
     },
     provider::ClusterQuery,
@@ -57,6 +57,8 @@ pub struct Audit<'a> {
     pub is_emptied: bool,
     /// The result may leave out the resources that are in use. In a large cluster they are most of its memory.
     pub omits_wanted: bool,
+    /// A person has named this object, so its healthy backends do not keep its resources.
+    pub named: Option<&'a ObjectRef>,
 }
 
 /// Finds the cluster's clouds, audits them once, fills `assets`, and adds the result to the receipt.
@@ -71,8 +73,7 @@ pub async fn once(
     if receipt.known.clouds.is_empty() {
         return Err(scope::no_cloud());
     }
-    let audit =
-        Audit { engine, source: Source::Listed(cluster, view), is_emptied: false, omits_wanted: false };
+    let audit = Audit::new(engine, Source::Listed(cluster, view));
     let not_before = engine.clock.now();
     let entries = audit.take_with_new_addresses(&mut receipt.known, Duration::ZERO).await?;
     scope::check(&engine.providers, view, &mut receipt.known, &entries)?;
@@ -90,7 +91,11 @@ pub async fn once(
     Ok(entries)
 }
 
-impl Audit<'_> {
+impl<'a> Audit<'a> {
+    pub fn new(engine: &'a Engine, source: Source<'a>) -> Self {
+        Self { engine, source, is_emptied: false, omits_wanted: false, named: None }
+    }
+
     /// Like [`Self::take`], but looks a second time for an address that may be newer than the first listing.
     pub async fn take_with_new_addresses(
         self,

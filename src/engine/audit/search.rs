@@ -82,7 +82,11 @@ impl<'a> CloudSearch<'a> {
             // The searches may never wait, and the guard renews its lease on this same task.
             tokio::task::yield_now().await;
         }
-        strangers::keep_in_use(&mut searches, &Vec::from_iter(self.relevant.all().map(|it| &**it)));
+        strangers::keep_in_use(
+            &mut searches,
+            &Vec::from_iter(self.relevant.all().map(|it| &**it)),
+            self.audit.named,
+        );
         let with_owner =
             |Search { findings, owner, .. }| findings.into_iter().map(move |it| (it, owner.clone()));
         merged.add_all(searches.into_iter().flat_map(with_owner).collect());
@@ -137,7 +141,7 @@ impl<'a> CloudSearch<'a> {
     }
 
     async fn find_for(&self, known: &mut KnownObject) -> Result<Search, Unknown> {
-        let Audit { engine, source, is_emptied, omits_wanted } = self.audit;
+        let Audit { engine, source, is_emptied, omits_wanted, .. } = self.audit;
         if self.is_denied(known.object.kind) {
             let kinds = known.object.kind.info().plural;
             return Err(Unknown::new(format!(

@@ -51,8 +51,8 @@ pub enum Task<'a> {
     },
     /// The receipt says where to look. The cluster's API server must not answer through this kubeconfig.
     SweepByReceipt(&'a ClusterChoice),
-    /// The provider of this name works out where to look, from its own flags and variables. The kubeconfig's
-    /// context must not have any of the objects.
+    /// The provider of this name works out where to look, from its own flags and variables, unless a scan has put
+    /// that in the receipt. The kubeconfig's context must not have any of the objects.
     SweepByName {
         provider: &'a str,
         kubeconfig: &'a ClusterChoice,
@@ -66,7 +66,7 @@ pub struct Options {
     pub timeout: Duration,
     /// The categories that count, and are drained and repaired.
     pub also: BTreeSet<Category>,
-    /// A teardown ends at its plan.
+    /// It ends at its plan.
     pub dry_run: bool,
 }
 
@@ -184,7 +184,9 @@ impl<'a> Cleanup<'a> {
 
     /// An error ends the run: the operator said no, or the receipt cannot be saved.
     pub async fn step(&mut self) -> Result<StepResult> {
-        if self.sign_of_life.is_some() {
+        let is_planned =
+            self.options.dry_run && self.task.source().living().is_none() && self.progress.has_plan();
+        if self.sign_of_life.is_some() || is_planned {
             return Ok(StepResult::Finished(Ending::NoPlan));
         }
         match cluster_plan::next(&self.progress, self.engine.clock.now()) {

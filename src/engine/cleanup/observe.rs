@@ -163,8 +163,12 @@ impl Cleanup<'_> {
                 if !self.receipt.cluster.server.is_empty() {
                     self.sign_of_life = life::check_api_server(kubeconfig, &self.receipt.cluster).await?;
                 }
-                let scope = async { providers.cloud(name)?.preflight(None).await };
-                scope.await.map(|scope| clouds.push(Home { provider: name.to_owned(), scope }))
+                if clouds.is_empty() {
+                    let scope = async { providers.cloud(name)?.preflight(None).await };
+                    scope.await.map(|scope| clouds.push(Home { provider: name.to_owned(), scope }))
+                } else {
+                    Ok(())
+                }
             }
         };
         self.operator.tell(Notification::Sweeping(clouds));
@@ -201,8 +205,7 @@ impl Cleanup<'_> {
     }
 
     async fn audit_clouds(&mut self, details_age: Duration) -> Result<(), Unknown> {
-        let audit =
-            Audit { engine: self.engine, source: self.task.source(), is_emptied: true, omits_wanted: false };
+        let audit = Audit { is_emptied: true, ..Audit::new(self.engine, self.task.source()) };
         let known = &mut self.receipt.known;
         self.entries = if self.progress.has_consent() {
             audit.take(known, details_age).await?

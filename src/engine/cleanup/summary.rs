@@ -15,6 +15,8 @@ use crate::{
 
 pub struct Summary {
     pub ending: Ending,
+    /// Some read was complete.
+    pub has_plan: bool,
     pub receipt: Receipt,
     pub is_receipt_saved: bool,
     /// From the last reads that worked, of the clouds and of the brokers.
@@ -55,6 +57,7 @@ impl Cleanup<'_> {
         let unproven = self.lack_of_proof().or(self.assets.doubt_of_asked());
         Ok(Summary {
             ending,
+            has_plan: self.progress.has_plan(),
             undeleted: self.living_objects().iter().map(|subject| subject.reference.clone()).collect(),
             further_undeleted: self
                 .further_objects

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     domain::Unknown,
-    provider::http::{CallKind, Failure, Reply, all_pages},
+    provider::http::{CallKind, Failure, Page, Reply, all_pages},
 };
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -146,13 +146,27 @@ impl Api<'_> {
     /// The EKS cluster of this name, if there is one.
     pub async fn eks_cluster(self, name: &str) -> Result<Option<Value>, Failure> {
         const LABEL: &str = "eks:DescribeCluster";
-        match self.send(Service::Eks, LABEL, Payload::Path(&["clusters", name])).await {
+        match self.send(Service::Eks, LABEL, Payload::Path(&["clusters", name], &[])).await {
             Err(failure) if failure.code == "ResourceNotFoundException" => Ok(None),
             reply => match serde_json::from_slice::<Value>(&reply?.body).unwrap_or_default().get("cluster") {
                 Some(cluster) => Ok(Some(cluster.clone())),
                 None => Err(Failure::unusable(Unknown::new(format!("{LABEL}: the answer has no cluster")))),
             },
         }
+    }
+
+    pub async fn eks_cluster_names(self) -> Result<Vec<String>, Unknown> {
+        const LABEL: &str = "eks:ListClusters";
+        all_pages(LABEL, |token| async move {
+            let query = Vec::from_iter(
+                [("maxResults", "100")].into_iter().chain(token.as_deref().map(|it| ("nextToken", it))),
+            );
+            let reply = self.send(Service::Eks, LABEL, Payload::Path(&["clusters"], &query)).await?;
+            let page: wire::ClusterNames =
+                serde_json::from_slice(&reply.body).map_err(|error| Unknown::because(LABEL, &error))?;
+            Ok(Page { items: page.clusters, next: page.next_token })
+        })
+        .await
     }
 
     async fn send(self, service: Service, label: &str, payload: Payload<'_>) -> Result<Reply, Failure> {
@@ -163,12 +177,13 @@ impl Api<'_> {
             *used.lock() = Some(signed_in.credentials);
             request.map_err(|error| Unknown::because(&format!("{label}: cannot make the request"), &*error))
         };
-        let kind = match label.contains(":Describe") || label.contains(":Get") {
+        let kind = match [":Describe", ":Get", ":List"].iter().any(|verb| label.contains(verb)) {
             true if self.reads_details => CallKind::Detail,
             true => CallKind::Read,
             false => CallKind::Once,
         };
-        let reply = self.session.client(service).send(label, kind, Box::pin(request)).await?;
+        let reply =
+            self.session.clients(self.region)[service as usize].send(label, kind, Box::pin(request)).await?;
         if !reply.status.is_success() {
             let credentials = used.into_inner();
             let secrets = credentials
@@ -182,7 +197,8 @@ impl Api<'_> {
 
 enum Payload<'a> {
     Form(String),
-    Path(&'a [&'a str]),
+    /// The segments, and the query.
+    Path(&'a [&'a str], &'a [(&'a str, &'a str)]),
 }
 
 pub fn is_throttled(reply: &Reply) -> bool {
@@ -217,8 +233,11 @@ fn signed_request(
     let mut url: reqwest::Url = signed_in.endpoint(service, region).parse()?;
     let (method, body) = match payload {
         Payload::Form(body) => ("POST", body),
-        Payload::Path(path) => {
+        Payload::Path(path, query) => {
             url.path_segments_mut().ok().context("the endpoint takes no path")?.pop_if_empty().extend(path);
+            if !query.is_empty() {
+                url.query_pairs_mut().extend_pairs(query);
+            }
             ("GET", String::new())
         }
     };

@@ -19,6 +19,7 @@ use super::{
     },
     preflight, rules,
     session::Session,
+    survey,
     tags::read_in_batches,
     wire::{self, Tags},
 };
@@ -26,7 +27,9 @@ use crate::{
     cluster::Cluster,
     domain::{
         Category, Check, Finding, Identity, Kind, Node, ObjectRef, Proof, ResourceId, Scope, SignsOfLife,
-        Unknown, kinds::service::uid_name_in,
+        Unknown,
+        kinds::service::uid_name_in,
+        survey::{Regions, Survey},
     },
     provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
 };
@@ -73,6 +76,14 @@ impl Cloud for Aws {
 
     async fn look_up(&self, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
         preflight::look_up(self, cluster).await
+    }
+
+    async fn survey_areas(&self, regions: &Regions) -> Result<Vec<String>, Unknown> {
+        survey::regions(self, regions).await
+    }
+
+    async fn survey(&self, area: &str, _: &Regions) -> Result<Survey, Unknown> {
+        survey::run(self, area).await
     }
 
     fn blocks(&self, kind: &str) -> &'static str {
@@ -228,6 +239,7 @@ fn cluster_wide(inventory: &Inventory, place: Place) -> Vec<Finding> {
             let mut finding = Finding::leftover(resource, Proof::Name, evidence)
                 .exempt_from(&[Check::Protection, Check::Backends]);
             finding.check_users(find::balancers_with(group, inventory));
+            finding.is_unused = finding.used_by.is_empty();
             find::spare_if_opted_out(&mut finding, tags);
             found.extend(rules::rules_from(&mut finding, inventory));
             found.push(finding);

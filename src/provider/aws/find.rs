@@ -227,6 +227,8 @@ fn security_group(
         None => on_record(&resource, tags, owner)?,
     };
     finding.check_users(balancers_with(group, inventory));
+    // A controller makes the group before the load balancer.
+    finding.is_unused = finding.used_by.is_empty() && !balancers.is_empty();
     Some(finish(anchored(finding, balancers), tags).exempt_from(&[Check::Protection, Check::Backends]))
 }
 

@@ -14,6 +14,12 @@ use crate::domain::{KarpenterMachine, Node, Sign, SignsOfLife, Unknown};
 /// EKS describes the interfaces of a control plane with this and the cluster's name.
 const CONTROL_PLANE: &str = "Amazon EKS ";
 
+/// What is in the cluster's VPCs.
+pub struct InNetwork<'a> {
+    pub instances: Vec<&'a wire::Instance>,
+    pub interfaces: Vec<&'a wire::Interface>,
+}
+
 pub async fn signs(
     aws: &Aws,
     place: Place<'_>,
@@ -22,66 +28,119 @@ pub async fn signs(
 ) -> Result<SignsOfLife, Unknown> {
     let (session, api) = (&aws.session, aws.session.api(place.region));
     let interfaces = place.list_in_vpcs::<wire::InterfacePage>(session, "DescribeNetworkInterfaces");
-    let (instances, interfaces, scaling_groups, registry) =
-        tokio::join!(place.instances(session), interfaces, scaling_group(api, place), registry(api, place));
+    let groups = api.try_list::<Wrapped<wire::ScalingGroupPage>>(Call::new(
+        Service::AutoScaling,
+        "DescribeAutoScalingGroups",
+    ));
+    let (instances, interfaces, groups, registry) =
+        tokio::join!(place.instances(session), interfaces, groups, registry(api, place));
     let (instances, interfaces) = (instances?, interfaces?);
-
-    let is_tagged = |tags: &Tags| cluster_names(tags).any(|name| place.is_cluster(name));
-    let running = || instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
-    let of_karpenter = instances.iter().filter(|it| pool_of(it, place).is_some());
-    let karpenter_machines = of_karpenter
-        .map(|it| KarpenterMachine { id: it.instance_id.clone(), is_ending: it.is_ending() })
-        .collect();
-    let machine = running()
-        .filter(|it| pool_of(it, place).is_none())
-        .find(|it| {
-            is_tagged(&it.tag_set) || nodes.iter().filter_map(instance_id).any(|id| id == it.instance_id)
-        })
-        .map(|alive| format!("its instance {} is {}", alive.instance_id, alive.instance_state.name));
-    let control_planes =
-        || interfaces.iter().filter_map(|it| Some((it.description.strip_prefix(CONTROL_PLANE)?, it)));
-    let control_plane = control_planes().find(|(name, _)| place.is_cluster(name)).map(|(_, interface)| {
-        format!("its EKS control plane has the interface {}", interface.network_interface_id)
-    });
-
-    // A controller's --cluster-name is free text. Other tags, or a receipt, show that a cluster had this name.
-    let mut tags = (instances.iter().map(|it| &it.tag_set))
-        .chain(inventory.security_groups.iter().map(|it| &it.tag_set));
-    let mut proven = aws.proven_names.lock();
-    proven.extend((!nodes.is_empty() || tags.any(is_tagged)).then(|| place.scope()));
-    let was_a_cluster = proven.contains(&place.scope());
-    let mut living =
-        running().flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes().map(|it| it.0));
-    let machines = match living.next().filter(|_| machine.is_none() && !was_a_cluster) {
-        Some(other) => Sign::Failed(Unknown::new(format!(
-            "nothing shows that {} was a cluster's name, and it may be what a controller calls the living cluster \
-             {other} in the same VPC; sweep with a receipt",
-            place.cluster
-        ))),
-        None => Sign::of(machine),
+    let network =
+        InNetwork { instances: instances.iter().collect(), interfaces: interfaces.iter().collect() };
+    let was_a_cluster = {
+        let mut proven = aws.proven_names.lock();
+        let is_proven = !nodes.is_empty() || network.names_cluster(place, &inventory.security_groups);
+        proven.extend(is_proven.then(|| place.scope()));
+        proven.contains(&place.scope())
     };
-    Ok(SignsOfLife {
-        machines,
-        karpenter_machines,
-        scaling_groups,
-        control_plane: Sign::of(control_plane),
-        registry,
-    })
+    let scaling_groups = match groups {
+        Ok(groups) => {
+            let subnets = Vec::from_iter(named_for(&groups, place).flat_map(subnets_of));
+            let call =
+                Call::new(Service::Ec2, "DescribeNetworkInterfaces").with_filter("subnet-id", &subnets);
+            let is_needed = was_a_cluster && !subnets.is_empty();
+            let in_subnets = if is_needed { api.list::<wire::InterfacePage>(call).await.ok() } else { None };
+            scaling_group(&groups, place, in_subnets.as_deref())
+        }
+        Err(failure) => failure.into_sign(),
+    };
+    Ok(SignsOfLife { scaling_groups, registry, ..network.signs(place, nodes, was_a_cluster) })
 }
 
-/// A group names subnets and no VPC, so one of a namesake cluster in the region counts too.
-async fn scaling_group(api: Api<'_>, place: Place<'_>) -> Sign {
-    let call = Call::new(Service::AutoScaling, "DescribeAutoScalingGroups");
-    let groups = match api.try_list::<Wrapped<wire::ScalingGroupPage>>(call).await {
-        Ok(groups) => groups,
-        Err(failure) => return failure.into_sign(),
+fn is_tagged(tags: &Tags, place: Place) -> bool {
+    cluster_names(tags).any(|name| place.is_cluster(name))
+}
+
+impl InNetwork<'_> {
+    /// A controller's --cluster-name is free text. Only other tags show that a cluster here had this name.
+    pub fn names_cluster<'g>(
+        &self,
+        place: Place,
+        groups: impl IntoIterator<Item = &'g wire::SecurityGroup>,
+    ) -> bool {
+        self.instances.iter().any(|it| is_tagged(&it.tag_set, place))
+            || groups.into_iter().any(|it| is_tagged(&it.tag_set, place))
+    }
+
+    /// It leaves the scaling groups and the registry out.
+    pub fn signs(&self, place: Place, nodes: &[Node], was_a_cluster: bool) -> SignsOfLife {
+        let Self { instances, interfaces } = self;
+        let running = || instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
+        let of_karpenter = instances.iter().filter(|it| pool_of(it, place).is_some());
+        let karpenter_machines = of_karpenter
+            .map(|it| KarpenterMachine { id: it.instance_id.clone(), is_ending: it.is_ending() })
+            .collect();
+        let machine = running()
+            .filter(|it| pool_of(it, place).is_none())
+            .find(|it| {
+                is_tagged(&it.tag_set, place)
+                    || nodes.iter().filter_map(instance_id).any(|id| id == it.instance_id)
+            })
+            .map(|alive| format!("its instance {} is {}", alive.instance_id, alive.instance_state.name));
+        let control_planes =
+            || interfaces.iter().filter_map(|it| Some((it.description.strip_prefix(CONTROL_PLANE)?, it)));
+        let control_plane =
+            control_planes().find(|(name, _)| place.is_cluster(name)).map(|(_, interface)| {
+                format!("its EKS control plane has the interface {}", interface.network_interface_id)
+            });
+        let mut living =
+            running().flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes().map(|it| it.0));
+        let machines = match living.next().filter(|_| machine.is_none() && !was_a_cluster) {
+            Some(other) => Sign::Failed(Unknown::new(format!(
+                "nothing shows that {} was a cluster's name, and it may be what a controller calls the living cluster \
+                 {other} in the same VPC; sweep with a receipt",
+                place.cluster
+            ))),
+            None => Sign::of(machine),
+        };
+        SignsOfLife {
+            machines,
+            karpenter_machines,
+            control_plane: Sign::of(control_plane),
+            ..SignsOfLife::default()
+        }
+    }
+}
+
+fn named_for<'a>(
+    groups: &'a [wire::ScalingGroup],
+    place: Place<'a>,
+) -> impl Iterator<Item = &'a wire::ScalingGroup> {
+    groups.iter().filter(move |group| is_tagged(&group.tags, place))
+}
+
+fn subnets_of(group: &wire::ScalingGroup) -> impl Iterator<Item = &str> {
+    group.subnets.split(',').map(str::trim).filter(|subnet| !subnet.is_empty())
+}
+
+/// A group names subnets and no VPC. It is a namesake cluster's only if one of `interfaces` shows its subnet to be in
+/// another VPC.
+pub fn scaling_group(
+    groups: &[wire::ScalingGroup],
+    place: Place,
+    interfaces: Option<&[wire::Interface]>,
+) -> Sign {
+    let is_elsewhere = |subnet: &str| {
+        let mut inside =
+            interfaces.into_iter().flatten().filter(|it| it.subnet_id.as_deref() == Some(subnet));
+        inside.any(|it| it.vpc_id.as_deref().is_some_and(|vpc| place.vpcs().all(|own| own != vpc)))
     };
-    let own = groups.iter().find(|group| cluster_names(&group.tags).any(|name| place.is_cluster(name)));
+    let own = named_for(groups, place).find(|group| !subnets_of(group).any(is_elsewhere));
     Sign::of(own.map(|group| format!("its Auto Scaling group {} exists", group.auto_scaling_group_name)))
 }
 
 /// Every status counts, also `DELETING` and `FAILED`. A cluster of this name in another VPC is another cluster.
-async fn registry(api: Api<'_>, place: Place<'_>) -> Sign {
+pub async fn registry(api: Api<'_>, place: Place<'_>) -> Sign {
     for name in place.clusters() {
         match api.eks_cluster(name).await {
             Err(failure) => return failure.into_sign(),

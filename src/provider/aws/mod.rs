@@ -17,6 +17,7 @@ mod place;
 mod preflight;
 mod rules;
 mod session;
+mod survey;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,13 @@ pub const PROFILE: Profile = Profile {
     ],
     kinds: &[Kind::Service, Kind::Ingress, Kind::Gateway],
     assets: &[Category::Volumes, Category::Machines, Category::Network],
+    account_variables: &[
+        "AWS_PROFILE",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+    ],
     disk_drivers: assets::DISK_DRIVERS,
     dependencies: dependencies::of,
     class_parameters: &CLASS_PARAMETERS,

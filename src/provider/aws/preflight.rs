@@ -43,7 +43,7 @@ pub async fn run(aws: &Aws, recorded: Option<&Scope>) -> Result<Scope, Unknown> 
     let visible = api
         .list::<wire::VpcPage>(Call::new(Service::Ec2, "DescribeVpcs").with_filter("vpc-id", [vpc]))
         .await?;
-    if !visible.iter().any(|visible| visible.vpc_id == vpc) {
+    if !visible.iter().any(|visible| visible.vpc_id == vpc) && !has_outlasted(aws, api, vpc).await? {
         return Err(Unknown::new(format!("{vpc} is not in account {account}, region {region}")));
     }
     let further =
@@ -60,6 +60,17 @@ pub async fn run(aws: &Aws, recorded: Option<&Scope>) -> Result<Scope, Unknown> 
     };
     check_further_places(aws, place).await?;
     Ok(place.scope())
+}
+
+/// Target groups outlast their VPC, and show a sweep that it is in the right account and region.
+async fn has_outlasted(aws: &Aws, api: Api<'_>, vpc: &str) -> Result<bool, Unknown> {
+    if aws.environment.cluster.is_some() {
+        return Ok(false);
+    }
+    let groups = api
+        .list::<wire::Wrapped<wire::TargetGroupPage>>(Call::new(Service::Elb, "DescribeTargetGroups"))
+        .await?;
+    Ok(groups.iter().any(|group| group.vpc_id.as_deref() == Some(vpc)))
 }
 
 /// `aws eks update-kubeconfig` names a cluster by its ARN, and eksctl `NAME.REGION.eksctl.io`.
@@ -103,7 +114,7 @@ async fn check_further_places(aws: &Aws, place: Place<'_>) -> Result<(), Unknown
 }
 
 /// A profile's region comes last, because on a laptop it is only the user's default and says little about this cluster.
-async fn region(aws: &Aws, nodes: &[Node], recorded: Option<&str>) -> Result<String, Unknown> {
+pub async fn region(aws: &Aws, nodes: &[Node], recorded: Option<&str>) -> Result<String, Unknown> {
     let of_nodes = nodes.iter().find_map(region_of);
     let told =
         ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|name| aws.environment.variables.get(name));
@@ -120,8 +131,12 @@ async fn region(aws: &Aws, nodes: &[Node], recorded: Option<&str>) -> Result<Str
                 .ok_or_else(|| Unknown::new("no region; set AWS_REGION"))?,
         },
     };
-    // The region becomes part of a host name.
-    parse::word(&region)
+    checked_region(&region)
+}
+
+/// The region becomes part of a host name.
+pub fn checked_region(region: &str) -> Result<String, Unknown> {
+    parse::word(region)
         .ok()
         .filter(|region| !region.contains('.'))
         .ok_or_else(|| Unknown::new(format!("{region:?} is not a region")))

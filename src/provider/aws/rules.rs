@@ -103,6 +103,7 @@ pub fn rules_from(own_group: &mut Finding, inventory: &Inventory) -> Vec<Finding
                 if !own_group.is_leftover() {
                     finding.standing = own_group.standing.clone();
                 }
+                finding.is_unused = own_group.is_unused;
                 finding.check_users(balancers.iter().cloned());
                 rules.push(finding);
             } else {
@@ -129,7 +130,9 @@ fn nlb_rules(
     for rule in ingress_rules(group) {
         let finding = if is_own(&rule, CLIENT) || is_own(&rule, HEALTH) {
             let mut finding = rule.finding(Proof::Uid, "its description is derived from the object's UID");
-            finding.check_users(nlb.cloned().into_iter().chain(balancers_through(rule, inventory)));
+            let through = balancers_through(rule, inventory);
+            finding.is_unused = nlb.is_some() && through.is_empty();
+            finding.check_users(nlb.cloned().into_iter().chain(through));
             Some(finding)
         } else if rule.source.description == MTU {
             mtu_rule(rule, name, owner)
@@ -178,6 +181,13 @@ pub fn nlb_names(group: &wire::SecurityGroup) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The rules that the cloud controller manager added for NLBs.
+pub fn of_nlbs(group: &wire::SecurityGroup) -> impl Iterator<Item = ResourceId> {
+    let is_for_nlb =
+        |rule: &Rule| [CLIENT, HEALTH, MTU].iter().any(|start| rule.source.description.starts_with(start));
+    ingress_rules(group).filter(is_for_nlb).map(|rule| rule.finding(Proof::None, "").resource)
+}
+
 /// The group's MTU rules. Each stays for as long as there is a client rule with the same range.
 pub fn mtu_rules(group: &wire::SecurityGroup) -> impl Iterator<Item = Finding> {
     ingress_rules(group).filter(|rule| rule.source.description == MTU).map(|rule| {
@@ -187,6 +197,6 @@ pub fn mtu_rules(group: &wire::SecurityGroup) -> impl Iterator<Item = Finding> {
         let mut finding =
             rule.finding(Proof::Name, "added for NLBs, in a security group that is this cluster's alone");
         finding.check_users(clients.map(|client| client.finding(Proof::Uid, "").resource));
-        finding
+        Finding { is_unused: finding.used_by.is_empty(), ..finding }
     })
 }

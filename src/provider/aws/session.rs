@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -23,8 +24,13 @@ const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(120);
 /// Keys from a file have no expiry, but may be rotated.
 const REREAD_AFTER: Duration = Duration::from_secs(300);
 
+type Clients = [CloudClient; Service::ALL.len()];
+
 pub struct Session {
-    clients: [CloudClient; Service::ALL.len()],
+    /// The others share its connections.
+    first_client: CloudClient,
+    /// By region, since each has quotas of its own.
+    clients: parking_lot::Mutex<HashMap<String, Arc<Clients>>>,
     profile: Option<String>,
     /// By the role that was assumed, if any.
     signed_in: Mutex<HashMap<Option<String>, SignedIn>>,
@@ -40,7 +46,8 @@ pub struct SignedIn {
 impl Session {
     pub fn new(environment: &Environment) -> Self {
         Self {
-            clients: Service::ALL.map(|_| CloudClient::new(NAME, environment).throttled_if(is_throttled)),
+            first_client: CloudClient::new(NAME, environment).throttled_if(is_throttled),
+            clients: Default::default(),
             profile: environment.variables.get("AWS_PROFILE"),
             signed_in: Mutex::default(),
         }
@@ -50,8 +57,9 @@ impl Session {
         Api { session: self, region, role: None, reads_details: false }
     }
 
-    pub fn client(&self, service: Service) -> &CloudClient {
-        &self.clients[service as usize]
+    pub fn clients(&self, region: &str) -> Arc<Clients> {
+        let new = || Arc::new(Service::ALL.map(|_| self.first_client.with_own_quota()));
+        self.clients.lock().entry(region.to_owned()).or_insert_with(new).clone()
     }
 
     pub async fn region_from_profile(&self) -> Option<String> {

@@ -128,6 +128,7 @@ pub struct Classic {
     pub load_balancer_name: String,
     #[serde(rename = "DNSName", default)]
     pub dns_name: String,
+    pub created_time: Option<String>,
     #[serde(rename = "VPCId")]
     pub vpc_id: Option<String>,
     #[serde(default)]
@@ -155,6 +156,9 @@ pub struct InstanceStates {
 #[serde(rename_all = "PascalCase")]
 pub struct ScalingGroup {
     pub auto_scaling_group_name: String,
+    /// With commas between them.
+    #[serde(rename = "VPCZoneIdentifier", default)]
+    pub subnets: String,
     #[serde(default)]
     pub tags: Tags,
 }
@@ -166,6 +170,7 @@ pub struct Balancer {
     pub load_balancer_name: String,
     #[serde(rename = "DNSName", default)]
     pub dns_name: String,
+    pub created_time: Option<String>,
     pub vpc_id: Option<String>,
     #[serde(default)]
     pub security_groups: List<String>,
@@ -311,6 +316,7 @@ pub struct AttributeValue {
 pub struct Volume {
     pub volume_id: String,
     pub size: Option<u64>,
+    pub create_time: Option<String>,
     pub status: String,
     #[serde(default)]
     pub attachment_set: List<Attachment>,
@@ -325,6 +331,7 @@ pub struct Snapshot {
     #[serde(default)]
     pub volume_id: String,
     pub volume_size: Option<u64>,
+    pub start_time: Option<String>,
     #[serde(default)]
     pub tag_set: Tags,
 }
@@ -361,6 +368,7 @@ pub struct InstanceState {
 #[serde(rename_all = "camelCase")]
 pub struct Interface {
     pub network_interface_id: String,
+    pub subnet_id: Option<String>,
     pub owner_id: Option<String>,
     pub vpc_id: Option<String>,
     #[serde(default)]
@@ -409,6 +417,26 @@ pub struct Vpc {
     pub vpc_id: String,
     #[serde(default)]
     pub tag_set: Tags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Regions {
+    pub region_info: List<Region>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Region {
+    pub region_name: String,
+}
+
+/// EKS answers in JSON.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterNames {
+    pub clusters: Vec<String>,
+    pub next_token: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -19,11 +19,15 @@ use super::{
     pools, preflight,
     private_links::PRIVATE_LINK,
     resource::{Resource, group_of},
-    security,
+    security, survey,
 };
 use crate::{
     cluster::Cluster,
-    domain::{Category, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown, kinds::service::uid_name_in},
+    domain::{
+        Category, Identity, Node, ObjectRef, Scope, SignsOfLife, Unknown,
+        kinds::service::uid_name_in,
+        survey::{Regions, Survey},
+    },
     provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterProof, ClusterQuery, InferredObject},
 };
 
@@ -87,6 +91,14 @@ impl Cloud for Azure {
 
     async fn look_up(&self, cluster: &Cluster) -> Result<Option<Scope>, Unknown> {
         preflight::look_up(self, cluster).await
+    }
+
+    async fn survey_areas(&self, _: &Regions) -> Result<Vec<String>, Unknown> {
+        survey::subscription(self).map(|subscription| vec![subscription])
+    }
+
+    async fn survey(&self, area: &str, regions: &Regions) -> Result<Survey, Unknown> {
+        survey::run(self, area, regions).await
     }
 
     fn blocks(&self, kind: &str) -> &'static str {

@@ -126,7 +126,7 @@ async fn registry(api: &Api, place: Place<'_>) -> Result<Registry, Failure> {
     }
     // This list omits what the caller may not read, so it can only show that a cluster exists.
     Ok(api
-        .try_list(&resource::managed_clusters_path(subscription))
+        .try_list(&resource::subscription_path(subscription, MANAGED_CLUSTERS))
         .await?
         .into_iter()
         .find(is_own)

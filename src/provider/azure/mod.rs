@@ -21,6 +21,7 @@ mod preflight;
 mod private_links;
 mod resource;
 mod security;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -58,6 +59,7 @@ pub const PROFILE: Profile = Profile {
         "azureml",
     ],
     assets: &Category::ALL,
+    account_variables: &["AZURE_SUBSCRIPTION_ID", "AZURE_CREDENTIAL_FILE"],
     disk_drivers: assets::DISK_DRIVERS,
     is_closed_source_class: assets::is_closed_source_class,
     ..Profile::of_cloud(NAME, "azure://", Duration::from_secs(60))

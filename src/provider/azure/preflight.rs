@@ -37,11 +37,12 @@ pub async fn look_up(azure: &Azure, cluster: &Cluster) -> Result<Option<Scope>, 
     let subscription =
         azure.environment.variables.get("AZURE_SUBSCRIPTION_ID").filter(|id| parse::word(id).is_ok());
     let Some(subscription) = subscription.map(|id| id.to_lowercase()) else { return Ok(None) };
-    let listed = match azure.api.list(&resource::managed_clusters_path(&subscription)).await {
-        // The variable may be set for other work.
-        Err(_) if !cluster.server.contains(".azmk8s.io") => return Ok(None),
-        listed => listed?,
-    };
+    let listed =
+        match azure.api.list(&resource::subscription_path(&subscription, resource::MANAGED_CLUSTERS)).await {
+            // The variable may be set for other work.
+            Err(_) if !cluster.server.contains(".azmk8s.io") => return Ok(None),
+            listed => listed?,
+        };
     let is_this = |it: &&serde_json::Value| {
         ["fqdn", "privateFQDN"].iter().any(|key| cluster.is_served_at(it.text(key)))
     };

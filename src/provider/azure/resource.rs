@@ -95,8 +95,9 @@ pub fn listing_path(subscription: &str, group: &str, kind: &str) -> String {
     format!("{}/providers/{}/{kind}", group_path(subscription, group), api_of(kind).0)
 }
 
-pub fn managed_clusters_path(subscription: &str) -> String {
-    format!("/subscriptions/{subscription}/providers/Microsoft.ContainerService/{MANAGED_CLUSTERS}")
+/// This listing leaves out what the caller may not read.
+pub fn subscription_path(subscription: &str, kind: &str) -> String {
+    format!("/subscriptions/{subscription}/providers/{}/{kind}", api_of(kind).0)
 }
 
 /// The kind of resource at a path, which may be a listing's.

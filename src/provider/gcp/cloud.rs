@@ -19,10 +19,14 @@ use super::{
         BACKEND_SERVICES, FIREWALLS, FORWARDING_RULES, HEALTH_CHECKS, HTTP_HEALTH_CHECKS, INSTANCE_GROUPS,
         NEGS, Resource, TARGET_POOLS, id_of, parent_of,
     },
+    survey,
 };
 use crate::{
     cluster::Cluster,
-    domain::{Category, Check, Finding, Kind, Node, Proof, ResourceId, Scope, SignsOfLife, Subject, Unknown},
+    domain::{
+        Category, Check, Finding, Kind, Node, Proof, ResourceId, Scope, SignsOfLife, Subject, Unknown,
+        survey::{Regions, Survey},
+    },
     provider::{AssetListing, AssetQuery, Cloud, ClusterListing, ClusterQuery},
 };
 
@@ -97,6 +101,14 @@ impl Cloud for Gcp {
         gke::look_up(&self.api, cluster).await
     }
 
+    async fn survey_areas(&self, _: &Regions) -> Result<Vec<String>, Unknown> {
+        survey::project(self).map(|project| vec![project])
+    }
+
+    async fn survey(&self, area: &str, regions: &Regions) -> Result<Survey, Unknown> {
+        survey::run(self, area, regions).await
+    }
+
     fn blocks(&self, kind: &str) -> &'static str {
         match kind {
             "forwarding-rule" | "address" => "deleting the subnet, if it is internal; quota; billed",
@@ -135,6 +147,8 @@ fn shared(project: &Project, resource: &Resource) -> Option<Finding> {
     };
     let mut finding = project.leftover(resource, Proof::Name, NAMED);
     finding.used_by.extend(served);
+    // ingress-gce keeps its default backend ready for the next Ingress.
+    finding.is_unused = finding.used_by.is_empty() && resource.collection() != BACKEND_SERVICES;
     // An instance group has no labels, and only lists machines.
     let is_group = resource.collection() == INSTANCE_GROUPS;
     Some(finding.exempt_from(if is_group { &[Check::IgnoreTag, Check::Backends] } else { &[] }))

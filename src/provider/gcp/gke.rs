@@ -26,6 +26,8 @@ pub struct GkeCluster {
     name: String,
     /// At least the first eight characters.
     id: String,
+    /// It may be in the region that was asked about.
+    is_local: bool,
     evidence: String,
 }
 
@@ -38,27 +40,45 @@ pub struct Clues<'a> {
     pub has_volumes: bool,
 }
 
-/// Every cluster in the region, whatever its status.
-pub async fn registered(api: &Api, place: Place<'_>) -> Result<Vec<GkeCluster>, Sign> {
-    let answer = api.gke_clusters(place.project).await.map_err(|failure| {
+/// Every cluster, whatever its status. The list is complete for the region, or with none for the whole project.
+pub async fn registered(api: &Api, project: &str, region: Option<&str>) -> Result<Vec<GkeCluster>, Sign> {
+    let answer = api.gke_clusters(project).await.map_err(|failure| {
         let cause = format!("{} (it needs container.clusters.list)", failure.unknown);
         failed_optional_read(failure.status, Unknown::new(cause))
     })?;
     let is_local = |location: &str| {
-        location.strip_prefix(place.region).is_some_and(|it| it.is_empty() || it.starts_with('-'))
+        region.is_none_or(|region| {
+            location.strip_prefix(region).is_some_and(|it| it.is_empty() || it.starts_with('-'))
+        })
     };
     let items = |key| answer[key].as_array().into_iter().flatten();
     if !answer.is_object() || items("missingZones").any(|zone| zone.as_str().is_none_or(is_local)) {
         return Err(Sign::Failed(Unknown::new("GKE's list of clusters is incomplete")));
     }
-    let local = items("clusters").filter(|cluster| cluster["location"].as_str().is_none_or(is_local));
     let read = |cluster: &serde_json::Value| {
         let [name, id, status] =
             ["name", "id", "status"].map(|key| cluster[key].as_str().unwrap_or_default());
         let evidence = format!("GKE has the cluster {name}, with the status {status}");
-        GkeCluster { name: name.into(), id: id.into(), evidence }
+        GkeCluster {
+            name: name.into(),
+            id: id.into(),
+            is_local: cluster["location"].as_str().is_none_or(is_local),
+            evidence,
+        }
     };
-    Ok(local.map(read).collect())
+    Ok(items("clusters").map(read).collect())
+}
+
+fn first(clusters: &[GkeCluster], is_own: impl Fn(&GkeCluster) -> bool) -> Sign {
+    Sign::of(clusters.iter().find(|cluster| is_own(cluster)).map(|cluster| cluster.evidence.clone()))
+}
+
+pub fn with_tag<'a>(clusters: &[GkeCluster], tags: impl Iterator<Item = &'a str> + Clone) -> Sign {
+    first(clusters, |cluster| tags.clone().any(|tag| cluster.has_tag(tag)))
+}
+
+pub fn with_name(clusters: &[GkeCluster], name: &str) -> Sign {
+    first(clusters, |cluster| cluster.name == name)
 }
 
 /// Whether any cluster of the project has the hash in one of these stems.
@@ -121,7 +141,7 @@ pub fn traced(project: &Project) -> Vec<GkeCluster> {
     let read = |trace: &super::resource::Resource| {
         let (name, hash) = name_and_hash(trace.name())?;
         let evidence = format!("GKE keeps {} for it, and its list of clusters could not be read", trace.path);
-        Some(GkeCluster { name: name.into(), id: hash.into(), evidence })
+        Some(GkeCluster { name: name.into(), id: hash.into(), is_local: true, evidence })
     };
     traces.filter_map(read).collect()
 }
@@ -155,17 +175,17 @@ impl GkeCluster {
 impl Clues<'_> {
     /// A name counts only if no tag is known, because a new cluster may have the name of a dead one.
     pub fn find_among(&self, clusters: &[GkeCluster]) -> Sign {
-        let own = |is_own: &dyn Fn(&GkeCluster) -> bool| {
-            Sign::of(clusters.iter().find(|cluster| is_own(cluster)).map(|cluster| cluster.evidence.clone()))
-        };
         if !self.tags.is_empty() {
-            return own(&|cluster| self.tags.iter().any(|tag| cluster.has_tag(tag)));
+            return with_tag(clusters, self.tags.iter().map(String::as_str));
         }
         if let Some(name) = self.name {
-            return own(&|cluster| cluster.name == name && !self.is_anothers(cluster));
+            return first(clusters, |cluster| {
+                cluster.is_local && cluster.name == name && !self.is_anothers(cluster)
+            });
         }
         let may_be_own = |cluster: &&GkeCluster| {
-            !self.is_anothers(cluster)
+            cluster.is_local
+                && !self.is_anothers(cluster)
                 && (self.nodes.is_empty() || self.nodes.iter().any(|it| cluster.may_have(it)))
         };
         match clusters.iter().find(may_be_own).filter(|_| self.has_volumes || self.has_resources()) {

@@ -60,7 +60,7 @@ pub fn is_in_region(project: &Project, resource: &Resource) -> bool {
     }
 }
 
-fn uid_name_of(name: &str) -> Option<&str> {
+pub fn uid_name_of(name: &str) -> Option<&str> {
     uid_name_in(name).filter(|uid_name| {
         ["", "k8s-", "k8s-fw-"].iter().any(|start| name.starts_with(&format!("{start}{uid_name}")))
     })

@@ -20,7 +20,7 @@ pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unkn
         gcp.inventory(query),
         gcp.machines(query.scope, query.not_before),
         inventory::instance_groups(&gcp.api, place),
-        gke::registered(&gcp.api, place),
+        gke::registered(&gcp.api, place.project, Some(place.region)),
     );
     let (inventory, listed, groups) = (inventory?.value, listed?, groups?);
     let project = &Project { place, inventory: &inventory };
@@ -68,7 +68,7 @@ pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unkn
 }
 
 /// Installers such as kops put the cluster's name in those of its groups, with dashes for its dots.
-fn is_installers_group(group: &Resource, cluster: &str) -> bool {
+pub fn is_installers_group(group: &Resource, cluster: &str) -> bool {
     gke::without_prefix(group.name()).is_none()
         && format!("-{}-", group.name()).contains(&format!("-{}-", cluster.replace('.', "-")))
 }

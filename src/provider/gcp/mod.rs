@@ -21,10 +21,15 @@ mod project;
 mod resource;
 mod search;
 mod service;
+mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -54,6 +59,7 @@ pub const PROFILE: Profile = Profile {
         },
     ],
     assets: &[Category::Gateways, Category::Volumes, Category::Network],
+    account_variables: survey::PROJECT_VARIABLES,
     disk_drivers: assets::DISK_DRIVERS,
     is_closed_source_class: assets::is_closed_source_class,
     ..Profile::of_cloud(NAME, "gce://", Duration::from_secs(30))
@@ -93,8 +99,8 @@ pub struct Gcp {
     inventories: Snapshots<inventory::Inventory>,
     living: LivingObjects,
     machines: Snapshots<machines::Machines>,
-    /// Every network tag seen on the cluster's firewalls. A sweep needs them after it has deleted those.
-    node_tags: Mutex<BTreeSet<String>>,
+    /// Every network tag seen on each cluster's firewalls. A sweep needs them after it has deleted those.
+    node_tags: Mutex<HashMap<Scope, BTreeSet<String>>>,
 }
 
 impl Gcp {
@@ -122,7 +128,8 @@ impl Gcp {
 
     /// Returns every tag that was ever seen.
     fn remember_node_tags(&self, project: &project::Project) -> BTreeSet<String> {
-        let mut seen = self.node_tags.lock();
+        let mut of_all = self.node_tags.lock();
+        let seen = of_all.entry(project.place.scope()).or_default();
         seen.extend(project.node_tags().cloned());
         seen.clone()
     }

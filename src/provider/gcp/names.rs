@@ -208,6 +208,11 @@ pub fn cluster_id_in(name: &str) -> Option<&str> {
     rest.rsplit_once("--").map(|(_, id)| id).filter(|id| is_hex(id, 16)).or_else(before_suffix)
 }
 
+/// The hash of any cluster's kube-system, in one of ingress-gce's newer names.
+pub fn cluster_hash_in(name: &str) -> Option<&str> {
+    name.strip_prefix("k8s2-")?.split('-').take(2).find(|part| part.len() == 8)
+}
+
 /// What follows the cluster's id in the names of the cloud controller manager's shared resources.
 fn is_shared_suffix(rest: &str) -> bool {
     matches!(rest, "node" | "node-hc" | "node-http-hc")

@@ -35,6 +35,7 @@ pub const fn profile(
         class_parameters: &[],
         balancer_annotations: &[],
         managed_namespaces: &[],
+        account_variables: &[],
         assets: &[],
         disk_drivers: &[],
         is_closed_source_class: |_, _| false,

@@ -42,7 +42,9 @@ class Moto:
         self._session = boto3.Session(
             aws_access_key_id="test", aws_secret_access_key="test", region_name=REGION
         )
+        self.region = REGION
         self._accounts: dict[str, Moto] = {}
+        self._regions: dict[str, Moto] = {REGION: self}
         self._sign_in(ACCOUNT)
 
     def _sign_in(self, account: str) -> None:
@@ -52,7 +54,7 @@ class Moto:
 
     def client(self, name: str) -> Any:
         config = Config(proxies={}, retries={"max_attempts": 0})
-        client = self._session.client(name, endpoint_url=self.url, config=config)
+        client = self._session.client(name, self.region, endpoint_url=self.url, config=config)
         client.meta.events.register(
             "before-sign", lambda request, **_: request.headers.add_header(ACCOUNT_HEADER, self.account)
         )
@@ -64,6 +66,15 @@ class Moto:
             if account not in self._accounts:
                 copy.copy(self)._sign_in(account)
         return self._accounts[account]
+
+    def in_region(self, region: str) -> "Moto":
+        """The same server and account, seen from this region."""
+        with _NEW_ACCOUNT:
+            if region not in self._regions:
+                other = self._regions[region] = copy.copy(self)
+                other.region, other._accounts = region, {}
+                other._sign_in(self.account)
+        return self._regions[region]
 
     def through(self, port: int) -> "Moto":
         """The same server, reached by a proxy on this port."""
@@ -133,7 +144,7 @@ class Network:
         routes = ec2.create_route_table(VpcId=self.vpc)["RouteTable"]["RouteTableId"]
         ec2.create_route(RouteTableId=routes, DestinationCidrBlock="0.0.0.0/0", GatewayId=gateway)
         self.subnets = []
-        for zone, block in zip(ZONES, ("192.0.2.0/25", "192.0.2.128/25"), strict=True):
+        for zone, block in zip((f"{moto.region}a", f"{moto.region}b"), ("192.0.2.0/25", "192.0.2.128/25"), strict=True):
             subnet = ec2.create_subnet(VpcId=self.vpc, CidrBlock=block, AvailabilityZone=zone)["Subnet"]
             ec2.associate_route_table(RouteTableId=routes, SubnetId=subnet["SubnetId"])
             self.subnets.append(subnet["SubnetId"])

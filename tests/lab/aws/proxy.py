@@ -107,6 +107,8 @@ class _Request:
         """EKS has paths where the other APIs have forms."""
         if self.method == "POST":
             return dict(parse_qsl(self.body))
+        if self.path.startswith("/clusters?"):
+            return {"Action": "ListClusters"}
         cluster = re.fullmatch(r"/clusters/([^/?]+)", self.path)
         return (
             {"Action": "DescribeCluster", "name": unquote(cluster[1])} if cluster else {"Action": self.path}
@@ -125,6 +127,8 @@ class Proxy:
         self.moto = moto
         self.calls: list[Call] = []
         self.faults: list[Fault] = []
+        #: A call to any other region is refused.
+        self.regions = {REGION}
         self.page_size: int | None = None
         self._pause: _Pause | None = None
         proxy = self
@@ -194,7 +198,7 @@ class Proxy:
         ec2.delete_vpc(VpcId=network.vpc)
 
     def writes(self) -> list[str]:
-        reads = ("Describe", "Get", "AssumeRole")
+        reads = ("Describe", "Get", "List", "AssumeRole")
         return [call.action for call in self.calls if not call.action.startswith(reads)]
 
     def _answer(self, request: _Request) -> Reply:
@@ -209,7 +213,7 @@ class Proxy:
         fault.hits += 1
         time.sleep(fault.stall)
         refusal = (
-            fault.reply or _check_policy(call) or _check_strictly(call, self.moto.of_account(call.account))
+            fault.reply or _check_policy(call) or _check_strictly(call, self.moto.in_region(signed[2]).of_account(call.account))
         )
         if refusal:
             return refusal
@@ -242,11 +246,11 @@ class Proxy:
         headers = {name: received.headers[name] for name in names.split(";")}
         request = AWSRequest(received.method, self.url + received.path, headers, received.body)
         request.context["timestamp"] = received.headers["x-amz-date"]
-        signer = SigV4Auth(Credentials(key, SECRET), service, REGION)
+        signer = SigV4Auth(Credentials(key, SECRET), service, region)
         expected: str = signer.signature(
             signer.string_to_sign(request, signer.canonical_request(request)), request
         )
-        return region == REGION and signature == expected
+        return region in self.regions and signature == expected
 
 
 def _assume_role(call: Call) -> Reply:

@@ -16,6 +16,7 @@ class Azure(Cloud):
     def __init__(self, kube: Kube, cloud: azure.AzureSimulator) -> None:
         super().__init__(kube)
         enforce_on_azure(cloud)
+        self.simulator = cloud
         self._cloud, self._cluster = cloud, azure.AzureCluster(cloud)
         kube.create("nodes", self._cluster.nodes[0])
         self._add_balancer("kubernetes")

@@ -28,7 +28,7 @@ class Gcp(Cloud):
         super().__init__(kube)
         give_roles(compute)
         compute.quotas.clear()
-        self._compute = compute
+        self.compute = self._compute = compute
         self._lab = GcpCluster(compute, kube, folder, on_gke=True)
         self._cluster = self._lab.cluster
         assert self._cluster.gke

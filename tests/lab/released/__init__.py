@@ -22,5 +22,5 @@ def load(name: str, replacements: Mapping[str, str] | None = None) -> Any:
 
 
 def policy_files(cloud: str, level: str, folder: Path) -> list[Path]:
-    """The policy of this level, and the one that adds the rights for `--also` if the folder has that."""
-    return [path for name in (level, f"also-{level}") for path in folder.glob(f"{cloud}-{name}.*")]
+    """The policy of this level, and any in the folder that add the rights for `--also` and `scan`."""
+    return [path for name in (level, f"also-{level}", "scan") for path in folder.glob(f"{cloud}-{name}.*")]

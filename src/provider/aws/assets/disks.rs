@@ -3,13 +3,13 @@
 use super::{Search, VOLUME};
 use crate::{
     domain::{
-        Asset, Check, Proof, ResourceId,
+        Asset, Check, Proof, ResourceId, Unknown,
         asset::{Role, Storage},
     },
     provider::{
         AssetListing,
         aws::{
-            api::{Call, Service},
+            api::{Api, Call, Service},
             owner::{CLUSTER_KEYS, all_cluster_names},
             wire::{self, Tags},
         },
@@ -17,19 +17,33 @@ use crate::{
 };
 
 const VOLUME_NAME_KEYS: [&str; 2] = ["CSIVolumeName", "kubernetes.io/created-for/pv/name"];
-const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
+pub const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
 
-pub(super) async fn list(search: Search<'_>) -> AssetListing {
+type Listed<T> = Result<Vec<T>, Unknown>;
+
+/// An account can have far more snapshots than volumes, so only those with a known key, or one of `keys`, are listed.
+pub async fn list_all(
+    api: Api<'_>,
+    keys: impl IntoIterator<Item = String>,
+) -> (Listed<wire::Volume>, Listed<wire::Snapshot>) {
     let volumes = Call::new(Service::Ec2, "DescribeVolumes").with("IncludeManagedResources", "true");
-    // An account can have far more snapshots than volumes.
-    let of_names = search.place.clusters().map(|name| format!("kubernetes.io/cluster/{name}"));
-    let keys = CLUSTER_KEYS.into_iter().chain(VOLUME_NAME_KEYS).chain([SNAPSHOT_NAME]).map(str::to_owned);
+    let known = CLUSTER_KEYS.into_iter().chain(VOLUME_NAME_KEYS).chain([SNAPSHOT_NAME]).map(str::to_owned);
     let snapshots = Call::new(Service::Ec2, "DescribeSnapshots")
         .with("Owner.1", "self")
-        .with_filter("tag-key", keys.chain(of_names));
-    let (api, mut listing) = (search.api(), AssetListing::default());
-    let (volumes, snapshots) =
-        tokio::join!(api.list::<wire::VolumePage>(volumes), api.list::<wire::SnapshotPage>(snapshots));
+        .with_filter("tag-key", known.chain(keys));
+    tokio::join!(api.list::<wire::VolumePage>(volumes), api.list::<wire::SnapshotPage>(snapshots))
+}
+
+/// The name of the PersistentVolume.
+pub fn made_for(tags: &Tags) -> Option<&str> {
+    VOLUME_NAME_KEYS.iter().find_map(|key| tags.get(key))
+}
+
+pub(super) async fn list(search: Search<'_>) -> AssetListing {
+    let of_names =
+        Vec::from_iter(search.place.clusters().map(|name| format!("kubernetes.io/cluster/{name}")));
+    let ((volumes, snapshots), mut listing) =
+        (list_all(search.api(), of_names).await, AssetListing::default());
     let (volumes, snapshots) = (listing.unless_failed(volumes), listing.unless_failed(snapshots));
     listing
         .assets
@@ -63,7 +77,7 @@ fn snapshot(search: Search, snapshot: &wire::Snapshot) -> Option<Asset> {
 fn storage(search: Search, volume_id: &str, tags: &Tags) -> Storage {
     let claim = |part| tags.get(&format!("kubernetes.io/created-for/pvc/{part}"));
     Storage {
-        made_for: VOLUME_NAME_KEYS.iter().find_map(|key| tags.get(key)).map(str::to_owned),
+        made_for: made_for(tags).map(str::to_owned),
         claim: claim("namespace").zip(claim("name")).map(|(namespace, name)| format!("{namespace}/{name}")),
         handles: search.query.handles(|volume| volume.disk_name() == volume_id),
         ..Storage::default()

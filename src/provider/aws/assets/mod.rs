@@ -1,6 +1,6 @@
 //! A cluster's disks, Karpenter's machines, and all else that is in its VPCs.
 
-mod disks;
+pub mod disks;
 pub mod machines;
 mod network;
 

@@ -140,10 +140,10 @@ class Compute:
         with self._state() as store:
             store.remove(at)
 
-    def add_project(self, project: str) -> None:
-        """An empty project: real, but the wrong one."""
+    def add_project(self, project: str, host: str | None = None) -> None:
+        """An empty project, which may have a Shared VPC host."""
         with self._lock:
-            self._api.projects.hosts.setdefault(project, None)
+            self._api.projects.hosts.setdefault(project, host)
 
     def requests(self, token: str | None = None, method: str | None = None) -> list[Request]:
         with self._lock:

@@ -1,0 +1,139 @@
+//! Deletes what an audit of a living cluster proves to be orphaned, round after round, until it is gone.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    Engine,
+    audit::{Audit, Source, scope},
+    executor::{Batch, Deleted, Deletion, JudgedCluster},
+    repair::{FIRST_PAUSE, MAX_PAUSE, RepairNotification},
+};
+use crate::{
+    cluster::{Cluster, View},
+    domain::{ObjectRef, ResourceId, TimeMath, Unknown, growing_delays, receipt::KnownCluster},
+    rules::{
+        entries::{Class, Entry},
+        recheck::Mandate,
+        verdict::Verdict,
+    },
+};
+
+pub struct Orphans<'a> {
+    engine: &'a Engine,
+    cluster: &'a Cluster,
+    view: &'a View,
+    /// If set, only this object's resources are of interest. Its UID is not known.
+    named: Option<&'a ObjectRef>,
+    /// It remembers an object after the resource that named it has gone.
+    known: KnownCluster,
+    /// From the latest audit.
+    pub entries: Vec<Entry>,
+    /// All that it found, whether orphaned or not.
+    listed: BTreeSet<ResourceId>,
+}
+
+impl<'a> Orphans<'a> {
+    pub async fn find(
+        engine: &'a Engine,
+        cluster: &'a Cluster,
+        view: &'a View,
+        named: Option<&'a ObjectRef>,
+    ) -> Result<Self, Unknown> {
+        let clouds = scope::find_clouds(&engine.providers, &[]).await?;
+        if clouds.is_empty() {
+            return Err(scope::no_cloud());
+        }
+        let known = KnownCluster { clouds, ..KnownCluster::default() };
+        let mut orphans =
+            Self { engine, cluster, view, named, known, entries: Vec::new(), listed: BTreeSet::new() };
+        orphans.audit().await.map(|()| orphans)
+    }
+
+    async fn audit(&mut self) -> Result<(), Unknown> {
+        let Self { engine, cluster, view, named, .. } = *self;
+        let audit = Audit { named, ..Audit::new(engine, Source::Listed(cluster, view)) };
+        let mut entries = audit.take_with_new_addresses(&mut self.known, Duration::ZERO).await?;
+        scope::check(&engine.providers, view, &mut self.known, &entries)?;
+        // It may record a release, or an object that the cloud's data makes look like a stranger.
+        if let Some(unreadable) = view.unreadable_footprints().pop() {
+            return Err(Unknown::new(unreadable.to_string()));
+        }
+        self.listed = entries.iter().map(|entry| entry.finding.resource.clone()).collect();
+        let is_chosen =
+            |entry: &Entry| named.is_none_or(|named| entry.found_for.iter().any(|it| it.answers_to(named)));
+        entries.retain(|entry| entry.class() == Class::Orphan && is_chosen(entry));
+        for entry in entries.iter_mut().filter(|_| named.is_none()) {
+            let is_released =
+                |it: &&ObjectRef| view.footprint(&it.uid).is_some_and(|it| it.record().is_released());
+            if let Some(object) = entry.found_for.iter().find(is_released) {
+                let command = object.repair_of_orphan();
+                entry.verdict = Verdict::Refuse(format!(
+                    "{object} was released on purpose; if nothing needs it, run `{command}`"
+                ));
+            }
+        }
+        self.entries = entries;
+        Ok(())
+    }
+
+    /// What may be deleted, now or after others.
+    pub fn planned(&self) -> BTreeSet<ResourceId> {
+        let planned = self.entries.iter().filter(|entry| !matches!(entry.verdict, Verdict::Refuse(_)));
+        planned.map(|entry| entry.finding.resource.clone()).collect()
+    }
+
+    /// Each round starts from a new audit, also the first, since the person may have taken long to answer.
+    pub async fn delete(
+        &mut self,
+        mut pending: BTreeSet<ResourceId>,
+        deadline: Timestamp,
+        tell: impl Fn(RepairNotification),
+    ) -> Result<(), Unknown> {
+        let (clock, mut pauses) = (self.engine.clock, growing_delays(FIRST_PAUSE, MAX_PAUSE));
+        loop {
+            let failure = match self.audit().await {
+                Err(unknown) if clock.now() >= deadline => return Err(unknown),
+                Err(unknown) => {
+                    Some(unknown).inspect(|unknown| tell(RepairNotification::ReadFailed(unknown)))
+                }
+                Ok(()) => {
+                    let is_listed = |resource: &ResourceId| self.listed.contains(resource);
+                    for gone in pending.extract_if(.., |resource| !is_listed(resource)) {
+                        tell(RepairNotification::Gone(&gone));
+                        pauses = growing_delays(FIRST_PAUSE, MAX_PAUSE);
+                    }
+                    let is_due =
+                        |it: &&Entry| it.verdict == Verdict::Delete && pending.contains(&it.finding.resource);
+                    let due = Vec::from_iter(self.entries.iter().filter(is_due));
+                    if due.is_empty() || clock.now() >= deadline {
+                        return Ok(());
+                    }
+                    let failure = self.send(&due).await?.failure;
+                    failure.inspect(|unknown| tell(RepairNotification::DeleteFailed(unknown)))
+                }
+            };
+            let pause = pauses.next().max(failure.and_then(|failure| failure.retry_after));
+            clock.sleep_until(clock.now().plus(pause.unwrap_or(MAX_PAUSE)).min(deadline)).await;
+        }
+    }
+
+    async fn send(&self, due: &[&Entry]) -> Result<Deleted, Unknown> {
+        let mut deleted = Deleted::default();
+        for home in &self.known.clouds {
+            let batch = Batch {
+                engine: self.engine,
+                provider: self.engine.providers.cloud(&home.provider)?,
+                scope: &home.scope,
+                mandate: if self.named.is_some() { Mandate::NamedObject } else { Mandate::WholeCluster },
+                cluster: Some(JudgedCluster { api: self.cluster, judged: self.view, watched: None }),
+                query: None,
+            };
+            let own = due.iter().filter(|entry| entry.provider == home.provider);
+            let deletions = own.map(|it| Deletion::of(&it.finding, &it.verdict, &it.found_for));
+            deleted = deleted.and(batch.execute(deletions.collect()).await);
+        }
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,137 @@
+"""`scan` on our simulators of Google Cloud and Azure."""
+
+import json
+import shlex
+import uuid
+
+import pytest
+
+from lab import tools
+from lab.conformance.providers import open_cloud
+from lab.process import run
+from lab.scan import REPAIR_ALL, listed, row_of, scan, states
+from simulators import azure
+from simulators.azure.ids import resource_id
+from simulators.gcp import Cluster
+
+ZONE, ELSEWHERE = "us-central1-a", "us-east1-b"
+
+
+@pytest.fixture
+def cloud(request, kube):
+    with open_cloud(request.param, kube, request.getfixturevalue) as cloud:
+        cloud.use_current_policies()
+        yield cloud
+
+
+def follow_advice(row, env):
+    run([tools.cloudhold(), *shlex.split(row["next"])[1:], "--yes", "--settle=1s"], env)
+
+
+def add_gcp_cluster(compute, name, zone=ZONE, on_gke=True, has_machine=False, is_registered=False):
+    """Returns the paths of its load balancer's resources."""
+    entry = compute.gke.add(name, zone) if on_gke else None
+    cluster, identifier = Cluster(compute, name, (zone,), gke=entry), uuid.uuid4().hex[:16]
+    before, service, region = set(compute.paths()), f"a{uuid.uuid4().hex[:31]}", f"regions/{cluster.region}"
+    described = {"description": json.dumps({"kubernetes.io/service-name": "shop/web"})}
+    for firewall in (f"k8s-{identifier}-node-http-hc", f"k8s-fw-{service}"):
+        compute.add(f"global/firewalls/{firewall}", {"targetTags": [cluster.node_tag]})
+    members = {"healthChecks": [compute.add(f"global/httpHealthChecks/k8s-{identifier}-node")]}
+    pool = compute.add(f"{region}/targetPools/{service}", described | members)
+    compute.add(f"{region}/forwardingRules/{service}", described | {"target": pool})
+    made = set(compute.paths()) - before
+    if not has_machine:
+        compute.remove(cluster.instance(zone))
+    if entry and not is_registered:
+        compute.gke.remove(entry)
+    return made
+
+
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_google_cloud(cloud):
+    compute, env = cloud.compute, cloud.environment() | {"GOOGLE_CLOUD_PROJECT": cloud.compute.project}
+    first, second, longer = (add_gcp_cluster(compute, *it) for it in [["ci"], ["ci", ELSEWHERE], ["ci-2"]])
+    own = add_gcp_cluster(compute, "own", on_gke=False)
+    add_gcp_cluster(compute, "ci", is_registered=True)
+    add_gcp_cluster(compute, "running", on_gke=False, has_machine=True)
+    cloud.add_users_own(cloud.never_created("web"))
+    anyones = compute.add(f"regions/us-central1/addresses/a{uuid.uuid4().hex[:31]}")
+    before = cloud.resources()
+
+    report = scan(env, expect=3)
+    assert states(report) == [
+        ("", "unknown"),
+        *[("ci", "dead")] * 2,
+        ("ci", "living"),
+        ("ci-2", "dead"),
+        ("gke-own", "noSignOfLife"),
+        ("gke-running", "living"),
+    ]
+    assert all(made in map(listed, report["clusters"]) for made in (first, second, longer, own))
+    assert anyones.endswith(*listed(row_of(report, None))) and report["monthlyCost"] == 5 * 7.3
+    assert states(scan(env, "--region=us-east1", expect=3)) == [("ci", "dead")]
+    assert scan(env, "--repair", "--yes", expect=3)["sweeps"] == []
+
+    follow_advice(row_of(report, "ci-2"), env)
+    assert cloud.resources() == before - longer
+    scan(env, *REPAIR_ALL, "--match=*-own", expect=0)
+    assert cloud.resources() == before - first - second - longer - own
+
+
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_google_cloud_without_evidence(cloud):
+    compute, env = cloud.compute, cloud.environment() | {"GOOGLE_CLOUD_PROJECT": cloud.compute.project}
+    add_gcp_cluster(compute, "old")
+    compute.add_project("service-project", compute.project)
+    compute.add("global/firewalls/k8s-fw-l7--0123456789abcdef", {"targetTags": ["gke-theirs-0a1b2c3d-node"]})
+    compute.add("global/httpHealthChecks/k8s-fedcba9876543210-node")
+    assert states(scan(env, expect=4)) == [("fedcba9876543210", "unknown"), ("old", "dead"), ("theirs", "unknown")]
+    compute.gke.missing_zones.append("asia-east1-a")
+    before = cloud.resources()
+    assert {state for _, state in states(scan(env, *REPAIR_ALL, "--match=*", expect=4))} == {"unknown"}
+    assert cloud.resources() == before
+
+
+def add_azure_cluster(simulator, group, name="kubernetes", aks=""):
+    """Returns the cluster, and the ids of its Service's resources."""
+    simulator.add_group(group, tags={"aks-managed-cluster-name": aks, "aks-managed-cluster-rg": "clusters"} if aks else {})
+    cluster, stem = azure.AzureCluster(simulator, name, group), f"a{uuid.uuid4().hex[:31]}"
+    tags = {"k8s-azure-service": "shop/web", "k8s-azure-cluster-name": name}
+    address = azure.add_public_ip(simulator, f"{name}-{stem}", group, tags=tags)
+    outbound = azure.add_public_ip(simulator, "outbound", group)
+    azure.add_frontend(simulator, cluster.load_balancer, "outbound", public_ip=outbound["id"])
+    frontend = azure.add_frontend(simulator, cluster.load_balancer, stem, public_ip=address["id"])
+    rule = azure.add_security_rule(simulator, cluster.security_group, f"{stem}-TCP-80-Internet", [address["properties"]["ipAddress"]])
+    return cluster, {each["id"].lower() for each in (address, frontend, rule)}
+
+
+@pytest.mark.parametrize("cloud", ["azure"], indirect=True)
+def test_azure(cloud):
+    simulator, env = cloud.simulator, cloud.environment()
+    simulator.add_group("clusters")
+    places = [("mc-old", "kubernetes", "old"), ("ci-1",), ("ci-10",), ("mc-stopped", "kubernetes", "stopped"), ("idle",)]
+    clusters, made = zip(*(add_azure_cluster(simulator, *place) for place in places), strict=True)
+    for cluster in clusters:
+        cluster.destroy_machines()
+    simulator.put(resource_id("managedClusters", "stopped", "clusters"), {"properties": {"nodeResourceGroup": "mc-stopped"}})
+    azure.add_scale_set(simulator, "workers", capacity=0, group="idle")
+    add_azure_cluster(simulator, "running")
+    cloud.add_users_own(cloud.never_created("web"))
+    before = cloud.resources()
+
+    report = scan(env, expect=3)
+    assert states(report) == [
+        ("ci-1", "noSignOfLife"),
+        ("ci-10", "noSignOfLife"),
+        ("idle", "living"),
+        ("old", "dead"),
+        ("running", "living"),
+        ("stopped", "living"),
+    ]
+    assert [listed(row_of(report, name)) for name in ("old", "ci-1", "ci-10")] == list(made[:3])
+    assert report["monthlyCost"] == 10.95
+    assert "--older-than 0s" in row_of(scan(env, "--repair", "--yes", expect=3), "old")["notSwept"]
+    scan(env, *REPAIR_ALL, "--match=ci-1", expect=3)
+    assert cloud.resources() == before - made[0] - made[1]
+    follow_advice(row_of(report, "ci-10"), env)
+    assert cloud.resources() == before - made[0] - made[1] - made[2]
