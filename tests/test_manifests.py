@@ -44,7 +44,7 @@ def test_webhooks_fail_open_quickly():
         if hook["failurePolicy"] == "Ignore"
         for rule in hook["rules"]
     ]
-    assert open_to == ["services", "ingresses", "serviceinstances", "serviceinstances"]
+    assert open_to == ["services", "ingresses", "gateways", "serviceinstances", "serviceinstances"]
     assert all(hook["timeoutSeconds"] <= 3 and hook["reinvocationPolicy"] == "IfNeeded" for hook in webhooks)
 
 
@@ -53,7 +53,9 @@ def test_refusals_fail_open_and_see_only_deletes():
         assert (hook["failurePolicy"], hook["timeoutSeconds"]) == ("Ignore", 3)
         for rule in hook["rules"]:
             assert rule["operations"] == ["DELETE"]
-            assert "objectSelector" in hook or not {"*", "secrets"} & set(rule["resources"])
+            assert {"objectSelector", "matchConditions"} & set(hook) or not {"*", "secrets"} & set(
+                rule["resources"]
+            )
 
 
 def test_broker_secrets_are_granted_by_name_or_namespace():

@@ -5,13 +5,15 @@ import json
 from lab.aws import leftovers
 from lab.aws.cloud import NLB
 from lab.aws.proxy import READ_ONLY, REPAIR
-from lab.guard import command, provision, wait_for_phase, wait_until_gone, wait_until_recorded
+from lab.guard import command, provision, wait_for_phase, wait_until_recorded
 from lab.kube import service
 from lab.process import eventually
 
 
 def audit(kube, proxy, expect):
-    return json.loads(command(kube, "audit", "-o", "json", env=proxy.environment(READ_ONLY), expect=expect).stdout)
+    return json.loads(
+        command(kube, "audit", "-o", "json", env=proxy.environment(READ_ONLY), expect=expect).stdout
+    )
 
 
 def test_all_that_audit_proves_is_deleted_and_nothing_else(kube, aws, proxy):
@@ -43,7 +45,7 @@ def test_a_released_leak_has_a_cost_and_goes_only_when_it_is_named(kube, aws, pr
     assert guard.metrics()["cloudhold_leftover_monthly_cost_dollars"] == 18.25
     command(kube, "release", "svc/web", "--reason=DNS points at it", "--yes")
     kube.patch("services", "web", {"metadata": {"finalizers": None}})
-    wait_until_gone(kube, web)
+    eventually(lambda: kube.items("services") == [], "the Service to go")
 
     repair, env = ["repair", "--orphans", "--yes"], proxy.environment(REPAIR)
     assert "released on purpose" in command(kube, *repair, env=env, expect=3).stdout and proxy.writes() == []
@@ -58,7 +60,9 @@ def test_a_replaced_security_group_and_a_rule_for_an_old_port_are_listed(kube, a
     nlb = provision(kube, service("api", NLB))
     assert audit(kube, proxy, 0)["unused"] == []
     (managed,) = aws.moto.classics()[0]["SecurityGroups"]
-    own = aws.moto.ec2.create_security_group(GroupName="office", Description="-", VpcId=aws.network.vpc)["GroupId"]
+    own = aws.moto.ec2.create_security_group(GroupName="office", Description="-", VpcId=aws.network.vpc)[
+        "GroupId"
+    ]
     annotations = {"service.beta.kubernetes.io/aws-load-balancer-security-groups": own}
     kube.patch("services", "web", {"metadata": {"annotations": annotations}})
     eventually(lambda: aws.moto.classics()[0]["SecurityGroups"] == [own], "the swap")

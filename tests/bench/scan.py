@@ -80,6 +80,13 @@ def measure(_scale: float) -> list[Row]:
     (seconds, mebibytes, calls), (*_, calls_for_few) = _scan(CLUSTERS), _scan(len(REGIONS))
     what = "Scan of 200 clusters and 5,000 resources in 17 regions"
     return [
-        Row(what, f"{seconds:.1f} s, {mebibytes:.0f} MiB", "60 s, 128 MiB", seconds <= 60 and mebibytes <= 128),
-        Row("Its cloud calls, and those for the same resources in 17 clusters", f"{calls} and {calls_for_few}", "the same", calls == calls_for_few),
+        Row(
+            what, f"{seconds:.1f} s, {mebibytes:.0f} MiB", "60 s, 128 MiB", seconds <= 60 and mebibytes <= 128
+        ),
+        Row(
+            "Its cloud calls, and those for the same resources in 17 clusters",
+            f"{calls} and {calls_for_few}",
+            "the same",
+            calls == calls_for_few,
+        ),
     ]

@@ -57,11 +57,21 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def run(
-    arguments: Arguments, env: Mapping[str, str] | None = None, stdin: str = "", expect: int | None = 0, timeout: float = 150
+    arguments: Arguments,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    expect: int | None = 0,
+    timeout: float = 150,
 ) -> subprocess.CompletedProcess[str]:
     """Runs to the end. `expect` is the exit code, or None for any."""
     done = subprocess.run(
-        arguments, env=environment(env), input=stdin, capture_output=True, text=True, timeout=timeout, check=False
+        arguments,
+        env=environment(env),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
     )
     if expect is not None and done.returncode != expect:
         command = " ".join(map(str, arguments))

@@ -7,7 +7,9 @@ def pytest_generate_tests(metafunc):
     """Runs each scenario on every provider that gives no reason against it."""
     rows = metafunc.module.ROWS
     for fixtures, _ in rows.values():
-        for scenario, reason in fixtures.unmet.items() if getattr(metafunc.module, "CHECKS_UNMET", True) else ():
+        for scenario, reason in (
+            fixtures.unmet.items() if getattr(metafunc.module, "CHECKS_UNMET", True) else ()
+        ):
             assert reason and hasattr(metafunc.module, f"test_{scenario}"), f"no scenario {scenario}"
     scenario = metafunc.function.__name__.removeprefix("test_")
     able = [name for name, (fixtures, _) in rows.items() if scenario not in fixtures.unmet]

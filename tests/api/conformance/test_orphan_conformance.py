@@ -48,5 +48,8 @@ def test_a_name_does_not_delete_what_a_living_object_publishes(cloud, kube, clou
     kube.create(cloud.resource, cloud.service("web"))
     cloud.publish("web", hosts.address)
     before = cloud.resources()
-    assert "virtual cluster" in cloudhold("repair", "--orphans", f"{cloud.resource}/web-x-virtual", expect=4).stdout
+    assert (
+        "virtual cluster"
+        in cloudhold("repair", "--orphans", f"{cloud.resource}/web-x-virtual", expect=4).stdout
+    )
     assert cloud.resources() == before

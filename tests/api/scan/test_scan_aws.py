@@ -59,7 +59,10 @@ def test_an_account_of_dead_and_living_clusters(moto, proxy, reader, writer, tmp
     for network in (living.network, stopped.network, scaled_down, serverless):
         leftovers.add_classic(network)
     by_hand = Network(moto, "ci-1")
-    hand_made = {leftovers.add_nlb(by_hand, {"team": "ci-1"}), leftovers.add_target_group(by_hand, {"team": "ci-1"})}
+    hand_made = {
+        leftovers.add_nlb(by_hand, {"team": "ci-1"}),
+        leftovers.add_target_group(by_hand, {"team": "ci-1"}),
+    }
     before = everything(moto)
 
     report = scan(reader, *IN_ALL, expect=3)
@@ -70,7 +73,9 @@ def test_an_account_of_dead_and_living_clusters(moto, proxy, reader, writer, tmp
     assert [row["monthlyCost"] for row in rows] == [round(CLASSIC + NLB, 2)] * 3 + [CLASSIC] * 17
     assert report["monthlyCost"] == round(20 * CLASSIC + 3 * NLB, 2)
     # Only the name e2e-2, which EKS has and no machine shows, takes calls of its own.
-    assert [call.parameters["name"] for call in proxy.calls if call.action == "DescribeCluster"] == ["e2e-2"] * 2
+    assert [call.parameters["name"] for call in proxy.calls if call.action == "DescribeCluster"] == [
+        "e2e-2"
+    ] * 2
 
     text = scan_text(reader, *IN_ALL, expect=3)
     assert max(map(len, text.splitlines())) <= 100 and "about $414.29 a month: an estimate" in text
@@ -92,7 +97,9 @@ def test_a_cluster_with_no_sign_of_life_needs_a_pattern_and_the_question_is_aske
     assert "does not fit --match" in row_of(report, "ci-7")["notSwept"]
     asking = [tools.cloudhold(), "scan", "--repair", "--older-than=0s", "--match=ci-*"]
     refused = run(asking, writer, stdin="n\n", expect=1)
-    assert "Delete 2 cloud resources of 1 cluster?" in refused.stderr and all(it in refused.stdout for it in ci)
+    assert "Delete 2 cloud resources of 1 cluster?" in refused.stderr and all(
+        it in refused.stdout for it in ci
+    )
     assert proxy.writes() == []
     assert scan(writer, *REPAIR_ALL, "--match=ci-*", expect=3)["sweeps"][0]["deleted"] == 2
     assert everything(moto) == other
@@ -107,7 +114,9 @@ def test_the_next_command_clears_a_target_group_that_outlasted_its_vpc(moto, pro
         ireland.ec2.delete_subnet(SubnetId=subnet)
     ireland.ec2.delete_vpc(VpcId=network.vpc)
     text = scan_text(reader, "--region=eu-west-1", expect=3)
-    command = re.search(r"next: ((?:.*\\\n)+.*)", text)[1].replace("cloudhold", shlex.quote(str(tools.cloudhold())))
+    command = re.search(r"next: ((?:.*\\\n)+.*)", text)[1].replace(
+        "cloudhold", shlex.quote(str(tools.cloudhold()))
+    )
     run(["sh", "-c", f"{command} --yes --settle=1s"], proxy.environment(CURRENT_REPAIR))
     assert ireland.resources() == set()
 
@@ -157,7 +166,9 @@ def test_disks_machines_and_what_no_cluster_can_be_named_for(moto, writer):
     network, _ = dead(moto, "old")
     machine, group = assets.add_karpenter_machine(network), assets.add_cluster_security_group(network)
     disk, anyones = (assets.add_disk(network, f"pvc-{n}", names_cluster=n == 1) for n in (1, 2))
-    hostile = leftovers.add_nlb(network, {"elbv2.k8s.aws/cluster": "x; rm -rf ~", "service.k8s.aws/stack": "a/b"})
+    hostile = leftovers.add_nlb(
+        network, {"elbv2.k8s.aws/cluster": "x; rm -rf ~", "service.k8s.aws/stack": "a/b"}
+    )
     ignored = Network(moto, "kept")
     leftovers.add_classic(ignored)
     moto.ec2.create_tags(Resources=[ignored.vpc], Tags=tags({"cloudhold-ignore": ""}))

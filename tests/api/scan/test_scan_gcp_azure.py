@@ -14,7 +14,7 @@ from simulators import azure
 from simulators.azure.ids import resource_id
 from simulators.gcp import Cluster
 
-ZONE, ELSEWHERE = "us-central1-a", "us-east1-b"
+ZONE, ELSEWHERE = "us-central1-a", "europe-west1-b"
 
 
 @pytest.fixture
@@ -67,9 +67,10 @@ def test_google_cloud(cloud):
         ("gke-own", "noSignOfLife"),
         ("gke-running", "living"),
     ]
-    assert all(made in map(listed, report["clusters"]) for made in (first, second, longer, own))
+    for made in (first, second, longer, own):
+        assert made in list(map(listed, report["clusters"]))
     assert anyones.endswith(*listed(row_of(report, None))) and report["monthlyCost"] == 5 * 7.3
-    assert states(scan(env, "--region=us-east1", expect=3)) == [("ci", "dead")]
+    assert states(scan(env, "--region=europe-west1", expect=3)) == [("ci", "dead")]
     assert scan(env, "--repair", "--yes", expect=3)["sweeps"] == []
 
     follow_advice(row_of(report, "ci-2"), env)
@@ -85,7 +86,11 @@ def test_google_cloud_without_evidence(cloud):
     compute.add_project("service-project", compute.project)
     compute.add("global/firewalls/k8s-fw-l7--0123456789abcdef", {"targetTags": ["gke-theirs-0a1b2c3d-node"]})
     compute.add("global/httpHealthChecks/k8s-fedcba9876543210-node")
-    assert states(scan(env, expect=4)) == [("fedcba9876543210", "unknown"), ("old", "dead"), ("theirs", "unknown")]
+    assert states(scan(env, expect=4)) == [
+        ("fedcba9876543210", "unknown"),
+        ("old", "dead"),
+        ("theirs", "unknown"),
+    ]
     compute.gke.missing_zones.append("asia-east1-a")
     before = cloud.resources()
     assert {state for _, state in states(scan(env, *REPAIR_ALL, "--match=*", expect=4))} == {"unknown"}
@@ -94,14 +99,18 @@ def test_google_cloud_without_evidence(cloud):
 
 def add_azure_cluster(simulator, group, name="kubernetes", aks=""):
     """Returns the cluster, and the ids of its Service's resources."""
-    simulator.add_group(group, tags={"aks-managed-cluster-name": aks, "aks-managed-cluster-rg": "clusters"} if aks else {})
+    simulator.add_group(
+        group, tags={"aks-managed-cluster-name": aks, "aks-managed-cluster-rg": "clusters"} if aks else {}
+    )
     cluster, stem = azure.AzureCluster(simulator, name, group), f"a{uuid.uuid4().hex[:31]}"
     tags = {"k8s-azure-service": "shop/web", "k8s-azure-cluster-name": name}
     address = azure.add_public_ip(simulator, f"{name}-{stem}", group, tags=tags)
     outbound = azure.add_public_ip(simulator, "outbound", group)
     azure.add_frontend(simulator, cluster.load_balancer, "outbound", public_ip=outbound["id"])
     frontend = azure.add_frontend(simulator, cluster.load_balancer, stem, public_ip=address["id"])
-    rule = azure.add_security_rule(simulator, cluster.security_group, f"{stem}-TCP-80-Internet", [address["properties"]["ipAddress"]])
+    rule = azure.add_security_rule(
+        simulator, cluster.security_group, f"{stem}-TCP-80-Internet", [address["properties"]["ipAddress"]]
+    )
     return cluster, {each["id"].lower() for each in (address, frontend, rule)}
 
 
@@ -109,12 +118,22 @@ def add_azure_cluster(simulator, group, name="kubernetes", aks=""):
 def test_azure(cloud):
     simulator, env = cloud.simulator, cloud.environment()
     simulator.add_group("clusters")
-    places = [("mc-old", "kubernetes", "old"), ("ci-1",), ("ci-10",), ("mc-stopped", "kubernetes", "stopped"), ("idle",)]
+    places = [
+        ("mc-old", "kubernetes", "old"),
+        ("ci-1",),
+        ("ci-10",),
+        ("mc-stopped", "kubernetes", "stopped"),
+        ("idle",),
+    ]
     clusters, made = zip(*(add_azure_cluster(simulator, *place) for place in places), strict=True)
     for cluster in clusters:
         cluster.destroy_machines()
-    simulator.put(resource_id("managedClusters", "stopped", "clusters"), {"properties": {"nodeResourceGroup": "mc-stopped"}})
-    azure.add_scale_set(simulator, "workers", capacity=0, group="idle")
+    simulator.put(
+        resource_id("managedClusters", "stopped", "clusters"),
+        {"properties": {"nodeResourceGroup": "mc-stopped"}},
+    )
+    pool = azure.add_ip_pool(simulator, clusters[4].load_balancer, "kubernetes", clusters[4].network, [])
+    azure.add_scale_set(simulator, "workers", pool["id"], capacity=0)
     add_azure_cluster(simulator, "running")
     cloud.add_users_own(cloud.never_created("web"))
     before = cloud.resources()

@@ -144,7 +144,9 @@ class Network:
         routes = ec2.create_route_table(VpcId=self.vpc)["RouteTable"]["RouteTableId"]
         ec2.create_route(RouteTableId=routes, DestinationCidrBlock="0.0.0.0/0", GatewayId=gateway)
         self.subnets = []
-        for zone, block in zip((f"{moto.region}a", f"{moto.region}b"), ("192.0.2.0/25", "192.0.2.128/25"), strict=True):
+        for zone, block in zip(
+            (f"{moto.region}a", f"{moto.region}b"), ("192.0.2.0/25", "192.0.2.128/25"), strict=True
+        ):
             subnet = ec2.create_subnet(VpcId=self.vpc, CidrBlock=block, AvailabilityZone=zone)["Subnet"]
             ec2.associate_route_table(RouteTableId=routes, SubnetId=subnet["SubnetId"])
             self.subnets.append(subnet["SubnetId"])

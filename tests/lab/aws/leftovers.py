@@ -43,7 +43,10 @@ def add_nlb(network: Network, owner: dict[str, str] | None = None) -> str:
     """It is the Load Balancer Controller's, unless `owner` has other tags."""
     owner = owner or {"elbv2.k8s.aws/cluster": network.cluster, "service.k8s.aws/stack": "shop/api"}
     made = network.moto.elbv2.create_load_balancer(
-        Name=f"k8s-shop-api-{uuid.uuid4().hex[:10]}", Type="network", Subnets=network.subnets, Tags=tags(owner)
+        Name=f"k8s-shop-api-{uuid.uuid4().hex[:10]}",
+        Type="network",
+        Subnets=network.subnets,
+        Tags=tags(owner),
     )
     return str(made["LoadBalancers"][0]["LoadBalancerArn"])
 

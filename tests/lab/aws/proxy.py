@@ -213,7 +213,9 @@ class Proxy:
         fault.hits += 1
         time.sleep(fault.stall)
         refusal = (
-            fault.reply or _check_policy(call) or _check_strictly(call, self.moto.in_region(signed[2]).of_account(call.account))
+            fault.reply
+            or _check_policy(call)
+            or _check_strictly(call, self.moto.in_region(signed[2]).of_account(call.account))
         )
         if refusal:
             return refusal

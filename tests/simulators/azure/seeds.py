@@ -91,7 +91,6 @@ def add_scale_set(
     capacity: int = 1,
     tags: dict[str, str] | None = None,
     subscription: str = SUBSCRIPTION,
-    group: str = GROUP,
 ) -> Json:
     """Its machines are in the pools with these ids, which cannot be deleted even if it has none."""
     identifier = resource_id("virtualMachineScaleSets", name, Id.parse(pools[0]).group, subscription)
