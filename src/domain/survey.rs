@@ -31,8 +31,8 @@ pub struct SurveyedCluster {
     pub resources: Vec<SurveyedResource>,
     /// Where a sweep finds the resources, if it can.
     pub scope: Option<Scope>,
-    /// The command that sweeps this scope, without `--repair`, if flags can name it.
-    pub sweep_command: Option<String>,
+    /// The commands that together sweep this scope, without `--repair`.
+    pub sweep_commands: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +49,10 @@ pub struct SurveyedResource {
 }
 
 impl Regions {
+    pub fn named(&self) -> &[String] {
+        if let Self::Named(named) = self { named } else { &[] }
+    }
+
     /// For a cloud whose listings cover every region. A resource may have no region.
     pub fn include(&self, region: Option<&str>) -> bool {
         match (self, region) {

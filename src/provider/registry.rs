@@ -55,13 +55,24 @@ pub fn managed_namespaces() -> impl Iterator<Item = &'static str> {
 }
 
 impl ProviderFlags {
-    /// The providers that have a flag set.
-    pub fn mentioned(&self) -> Vec<String> {
+    /// The flags that are set, in camel case.
+    pub fn given(&self) -> Vec<String> {
         let flags = serde_json::to_value(self).unwrap_or_default();
         let is_set =
             |value: &Value| value.is_string() || value.as_array().is_some_and(|list| !list.is_empty());
-        let set = Vec::from_iter(flags.as_object().into_iter().flatten().filter(|(_, value)| is_set(value)));
-        let is_mentioned = |name: &&str| set.iter().any(|(key, _)| key.starts_with(name));
+        flags
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| is_set(value))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    /// The providers that have a flag set.
+    pub fn mentioned(&self) -> Vec<String> {
+        let given = self.given();
+        let is_mentioned = |name: &&str| given.iter().any(|key| key.starts_with(name));
         names().into_iter().filter(is_mentioned).map(str::to_owned).collect()
     }
 }

@@ -39,8 +39,25 @@ pub struct Selection {
     pub also: BTreeSet<Category>,
 }
 
+/// A disk is in no network, and so comes in a row of its own. That joins its namesake if there is only one, and
+/// neither can be alive.
+pub fn judge_all(clusters: Vec<SurveyedCluster>) -> Vec<Row> {
+    let is_loose = |row: &Row| row.cluster.place.is_none() && row.is_lifeless();
+    let (loose, mut rows): (Vec<_>, Vec<_>) = clusters.into_iter().filter_map(judge).partition(is_loose);
+    for row in loose {
+        let is_namesake = |it: &&mut Row| {
+            (&it.cluster.name, &it.cluster.region) == (&row.cluster.name, &row.cluster.region)
+        };
+        match &mut Vec::from_iter(rows.iter_mut().filter(is_namesake))[..] {
+            [only] if only.is_lifeless() => only.cluster.resources.extend(row.cluster.resources),
+            _ => rows.push(row),
+        }
+    }
+    rows
+}
+
 /// `None` if it has left nothing. Of a living cluster, only load balancers are of interest.
-pub fn judge(mut cluster: SurveyedCluster) -> Option<Row> {
+fn judge(mut cluster: SurveyedCluster) -> Option<Row> {
     let (state, evidence) = state_of(&cluster);
     cluster.resources.retain(|it| state != State::Living || it.category.is_none());
     cluster.resources.sort_by(|left, right| left.resource.cmp(&right.resource));
@@ -66,7 +83,7 @@ fn state_of(cluster: &SurveyedCluster) -> (State, String) {
         (Life::Dead(_), Some(evidence)) => (State::Dead, evidence.clone()),
         (Life::Dead(_), None) => (
             State::NoSignOfLife,
-            "it has no machine or control plane here, and may never have been a managed cluster".into(),
+            "no machine here is marked as its own; a sweep also checks what it sends traffic to".into(),
         ),
     }
 }

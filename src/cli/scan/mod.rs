@@ -61,9 +61,15 @@ pub struct Flags {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
     LogFlags::DEFAULT.install();
-    if flags.settings.cluster_name.is_some() {
+    // A flag that looks like a limit must not be ignored by a command that deletes.
+    let names_a_cluster =
+        |key: &String| !["Project", "ProjectId", "Region"].iter().any(|end| key.ends_with(end));
+    if flags.settings.cluster_name.is_some()
+        || flags.settings.provider_flags.given().iter().any(names_a_cluster)
+    {
         bail!(Usage(
-            "scan looks at every cluster, and takes no --cluster-name; for one cluster, use sweep".into()
+            "scan looks at every cluster, and takes no flag that describes one; for one cluster, use sweep"
+                .into()
         ));
     }
     let engine = flags.settings.engine(flags.settings.environment(None, variables()));

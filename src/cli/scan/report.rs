@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     cli::Exit,
-    domain::{Category, Cost, ResourceId, Scope, parse, receipt::Outcome, text},
+    domain::{Category, Cost, ResourceId, Scope, receipt::Outcome, text},
     engine::{cleanup::Summary, scan::Scan},
     provider::prices,
     rules::{
@@ -178,7 +178,7 @@ impl Cluster {
             age: row.age(now),
             age_seconds: row.age(now).map(|age| age.as_secs()),
             monthly_cost: resources.iter().map(|it| it.monthly_cost).sum(),
-            next: next_command(provider, row),
+            next: next_command(row),
             not_swept: selection.objection(row, now).filter(|_| repair && counts && row.is_lifeless()),
             counts,
             resources,
@@ -186,32 +186,18 @@ impl Cluster {
     }
 }
 
-/// A sweep without a receipt deletes no disk, so none is offered for those.
-fn next_command(provider: &str, row: &Row) -> Option<String> {
+/// A sweep without a receipt deletes no disk, and need not see what made a state unknown. Neither gets a command.
+fn next_command(row: &Row) -> Option<String> {
     if row.state == State::Living {
         return Some("cloudhold audit --context CONTEXT".into());
     }
-    let is_sweepable = |it: &&crate::domain::survey::SurveyedResource| {
-        it.kept_because.is_none() && it.category != Some(Category::Volumes)
-    };
-    let scope =
-        row.cluster.scope.as_ref().filter(|_| row.cluster.resources.iter().any(|it| is_sweepable(&it)))?;
-    let also = Vec::from_iter(
-        [Category::Machines, Category::Network]
-            .into_iter()
-            .filter(|it| row.has(*it))
-            .map(|it| it.to_string()),
-    );
-    let also = if also.is_empty() { String::new() } else { format!(" --also {}", also.join(",")) };
-    let by_scan = || {
-        let name = parse::word(row.cluster.name.as_deref()?).ok().filter(|_| row.is_lifeless())?;
-        let project =
-            scope.get("project").map(|it| format!(" --{provider}-project {it}")).unwrap_or_default();
-        Some(format!("cloudhold scan --provider {provider}{project} --match {name} --older-than 0s"))
-    };
-    let command = row.cluster.sweep_command.clone().or_else(by_scan)?;
-    // Without --repair, a sweep says what keeps it from telling.
-    Some(format!("{command}{also}{}", if row.is_lifeless() { " --repair" } else { "" }))
+    let mut resources = row.cluster.resources.iter();
+    let has_work = resources.any(|it| it.kept_because.is_none() && it.category != Some(Category::Volumes));
+    let also = [Category::Machines, Category::Network].into_iter().filter(|it| row.has(*it));
+    let also = Vec::from_iter(also.map(|it| it.to_string())).join(",");
+    let also = if also.is_empty() { also } else { format!(" --also {also}") };
+    let commands = Vec::from_iter(row.cluster.sweep_commands.iter().map(|it| format!("{it}{also} --repair")));
+    (row.is_lifeless() && has_work && !commands.is_empty()).then(|| commands.join(" && "))
 }
 
 impl SweepReport {

@@ -92,6 +92,9 @@ fn details(cluster: &Cluster, is_wide: bool) -> Vec<String> {
                 parts.into_iter().enumerate().map(|(at, part)| if at < last { part + " \\" } else { part }),
             );
         }
+        None if cluster.state == State::Unknown => {
+            lines.push("  next: find out whether anything uses these; -o wide lists them".into())
+        }
         None => lines.push("  next: review these with -o wide, and delete by hand what nobody needs".into()),
     }
     lines

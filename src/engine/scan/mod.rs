@@ -36,7 +36,7 @@ pub async fn run(cloud: &dyn Cloud, regions: &Regions, tell: impl Fn(usize, usiz
     while let Some((area, survey)) = surveys.next().await {
         match survey {
             Ok(survey) => {
-                scan.rows.extend(survey.clusters.into_iter().filter_map(scan::judge));
+                scan.rows.extend(scan::judge_all(survey.clusters));
                 scan.unread
                     .extend(survey.unread.into_iter().map(|(category, why)| (area.clone(), category, why)));
                 scan.areas.push(area);

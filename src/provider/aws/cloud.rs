@@ -207,18 +207,18 @@ fn ownerless(inventory: &Inventory, cluster: &str) -> Vec<Finding> {
     found
 }
 
-/// The security groups that look like an NLB's. The cloud controller manager gives them only the cluster's
+/// The cloud controller manager gives an NLB's security group only the cluster's
 /// tag, and a name that can be checked only with the Service's whole UID.
-fn nlb_security_groups(inventory: &Inventory, cluster: &str) -> Vec<Finding> {
-    let is_named_like_one = |name: &str| match Vec::from_iter(name.split('-'))[..] {
+pub fn is_like_an_nlbs(group: &wire::SecurityGroup, cluster: &str) -> bool {
+    let is_named_like_one = match Vec::from_iter(group.group_name.split('-'))[..] {
         ["k8s", _, _, hash] => hash.len() == 10 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()),
         _ => false,
     };
-    let groups = inventory.security_groups.iter().filter(|group| {
-        is_named_like_one(&group.group_name)
-            && has_cluster_tag(&group.tag_set, cluster)
-            && stack(&group.tag_set).is_none()
-    });
+    is_named_like_one && has_cluster_tag(&group.tag_set, cluster) && stack(&group.tag_set).is_none()
+}
+
+fn nlb_security_groups(inventory: &Inventory, cluster: &str) -> Vec<Finding> {
+    let groups = inventory.security_groups.iter().filter(|group| is_like_an_nlbs(group, cluster));
     let finding = |group: &wire::SecurityGroup| {
         let evidence = format!("{} is tagged for this cluster, and named like an NLB's", group.group_name);
         let finding =

@@ -6,6 +6,7 @@ use super::{
     Aws, Place,
     api::{Api, Call, Service},
     assets::{INSTANCE, INTERFACE, VOLUME, disks, machines::pool_of},
+    cloud::is_like_an_nlbs,
     find::{BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP, is_opted_out},
     inventory,
     life::{self, InNetwork},
@@ -98,12 +99,12 @@ pub async fn run(aws: &Aws, region: &str) -> Result<Survey, Unknown> {
                 .get(&key)
                 .map(|id| format!("{id} shows that it was on EKS, which no longer has it")),
             scope: is_reachable.then(|| place.scope()),
-            sweep_command: is_reachable.then(|| {
+            sweep_commands: Vec::from_iter(is_reachable.then(|| {
                 format!(
                     "AWS_REGION={region} cloudhold sweep --cluster-name {} --aws-vpc-id {}",
                     place.cluster, place.vpc
                 )
-            }),
+            })),
             region: Some(region.to_owned()),
             name: key.0,
             place: key.1,
@@ -231,6 +232,8 @@ impl Sorted {
             let is_backend = tags.get("elbv2.k8s.aws/resource") == Some("backend-sg");
             if names_an_owner(tags) || is_backend || name.strip_prefix("k8s-elb-").is_some_and(is_uid_name) {
                 self.add(tags, vpc, resource(None));
+            } else if only_name(tags).is_some_and(|cluster| is_like_an_nlbs(group, cluster)) {
+                self.add(tags, vpc, resource(None).kept_if(true, "only a receipt could tie it to a Service"));
             } else if name.starts_with("eks-cluster-sg-") && tags.get(EKS_CLUSTER_TAG).is_some() {
                 self.add(tags, vpc, resource(Some(Category::Network)));
             }

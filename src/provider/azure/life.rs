@@ -56,10 +56,7 @@ pub async fn signs(
             .find(|(machine, holder)| is_clusters(machine, holder))
             .map(|(it, _)| format!("{it} exists"))
     });
-    let joins_own_pool = |set: &Value| {
-        let profile = set["properties"]["virtualMachineProfile"].to_string().to_lowercase();
-        own.iter().any(|balancer| profile.contains(&format!("{}/", balancer.id())))
-    };
+    let joins_own_pool = |set| own.iter().any(|balancer| joins_pool_of(set, balancer));
     let scale_set = scale_sets.iter().find(|set| is_clusters(&set.id(), &set.id()) || joins_own_pool(set));
 
     let trace = aks_trace(place, inventory, &scale_sets);
@@ -77,6 +74,12 @@ pub async fn signs(
         control_plane,
         registry,
     })
+}
+
+/// Also true while the scale set has no machines.
+pub fn joins_pool_of(scale_set: &Value, balancer: &Value) -> bool {
+    let profile = scale_set["properties"]["virtualMachineProfile"].to_string().to_lowercase();
+    profile.contains(&format!("{}/", balancer.id()))
 }
 
 /// The interfaces and the scale sets, wherever the cluster is known to have had machines.

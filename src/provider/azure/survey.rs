@@ -64,8 +64,17 @@ pub async fn run(azure: &Azure, subscription: &str, regions: &Regions) -> Result
         list(SECURITY_GROUPS),
         list(MANAGED_CLUSTERS)
     )?;
+    let scale_sets = list(resource::SCALE_SETS).await?;
+    // A mistyped region would match nothing, and look clean.
+    let is_used = |region: &&String| {
+        let mut all = groups.iter().chain(&balancers).chain(&addresses);
+        all.any(|it| it["location"].as_str().is_some_and(|its| its.eq_ignore_ascii_case(region)))
+    };
+    if let Some(region) = regions.named().iter().find(|it| !is_used(it)) {
+        return Err(Unknown::new(format!("no resource group or address is in a region called {region}")));
+    }
     let (mut sorted, mut survey) = (Sorted::default(), Survey::default());
-    balancers.iter().for_each(|balancer| sorted.add_frontends(balancer));
+    balancers.iter().for_each(|balancer| sorted.add_frontends(balancer, &scale_sets));
     // An address may be in any group, and only these show a group that a cluster had its machines in.
     let is_home =
         |group: &str| balancers.iter().chain(&security_groups).any(|it| group_of(&it.id()) == Some(group));
@@ -91,6 +100,8 @@ pub async fn run(azure: &Azure, subscription: &str, regions: &Regions) -> Result
         let aks_name = listed.and_then(|it| it.tag(&["aks-managed-cluster-name"]));
         let registered = managed.iter().find(|it| it.text("nodeResourceGroup").eq_ignore_ascii_case(&group));
         async move {
+            // The disks of a stopped cluster are all detached.
+            let name = name.or(registered.map(|_| DEFAULT_NAME.into()));
             let Some(name) = name.filter(|name| parse::word(name).is_ok() && resource::is_group_name(&group))
             else {
                 return Ok(SurveyedCluster { place: Some(group), ..cluster });
@@ -111,9 +122,9 @@ pub async fn run(azure: &Azure, subscription: &str, regions: &Regions) -> Result
                 was_managed: aks_name.map(|name| {
                     format!("its group is tagged for the AKS cluster {name}, which AKS no longer has")
                 }),
-                sweep_command: Some(format!(
+                sweep_commands: vec![format!(
                     "cloudhold sweep --cluster-name {name} --azure-resource-group '{group}'"
-                )),
+                )],
                 scope: Some(scope),
                 place: Some(group),
                 ..cluster
@@ -143,7 +154,9 @@ impl Sorted {
         cluster
     }
 
-    fn add_frontends(&mut self, balancer: &Value) {
+    fn add_frontends(&mut self, balancer: &Value, scale_sets: &[Value]) {
+        // The machines may be in another group than their load balancer.
+        let scale_set = scale_sets.iter().find(|set| life::joins_pool_of(set, balancer));
         let key = (own_group(balancer), Some(balancer.name().trim_end_matches("-internal").to_owned()));
         for frontend in balancer.list(FRONTENDS) {
             let Some(uid_name) = uid_name_of(&frontend.name()).map(str::to_owned) else { continue };
@@ -153,7 +166,9 @@ impl Sorted {
                 balancer,
                 SurveyedResource::new(ResourceId::new(FRONTEND, &frontend.id()), None),
             );
-            if attached(balancer).next().is_some() {
+            if let Some(set) = scale_set {
+                cluster.signs.machines = Sign::Found(format!("its scale set {} exists", set.name()));
+            } else if attached(balancer).next().is_some() {
                 cluster.signs.machines =
                     Sign::Found(format!("its load balancer {} has machines in its pool", balancer.name()));
             }

@@ -65,7 +65,12 @@ pub async fn run(gcp: &Gcp, recorded: Option<&Scope>) -> Result<Scope, Unknown> 
     let network_project =
         flags.gcp_network_project.as_deref().or(known).or(host_name.as_deref()).unwrap_or(project);
     let kube_system_uid = environment.cluster.as_ref().map_or(LOST_UID, |cluster| &cluster.uid);
-    let place = Place { project, region, network_project, cluster_uid, provider_uid, kube_system_uid };
+    let mut place = Place { project, region, network_project, cluster_uid, provider_uid, kube_system_uid };
+    if environment.cluster.is_none() && is_uuid(cluster_uid) {
+        place =
+            Place { cluster_uid: LOST_UID, provider_uid: LOST_UID, kube_system_uid: cluster_uid, ..place };
+    }
+    let kube_system_uid = place.kube_system_uid;
     check_permissions(api, place, host.err()).await?;
     if network_project != project && host_name.as_deref() != Some(network_project) {
         return Err(Unknown::new(format!("{network_project} is not the Shared VPC host of {project}")));
@@ -73,6 +78,13 @@ pub async fn run(gcp: &Gcp, recorded: Option<&Scope>) -> Result<Scope, Unknown> 
     let recovered =
         if kube_system_uid == LOST_UID { recover_kube_system_uid(api, place).await? } else { None };
     Ok(Place { kube_system_uid: recovered.as_deref().unwrap_or(kube_system_uid), ..place }.scope())
+}
+
+/// A sweep may be given the UID of kube-system as the cluster's id, if the cluster had only the newer names.
+pub fn is_uuid(text: &str) -> bool {
+    text.split('-')
+        .map(|part| names::is_hex(part, part.len()).then_some(part.len()))
+        .eq([8, 4, 4, 4, 12].map(Some))
 }
 
 /// A NEG that has the cluster's id in its name has the UID of kube-system in its description.

@@ -14,7 +14,7 @@ use super::{
     inventory::{self, Inventory, aggregated_path},
     life::is_installers_group,
     machines, names,
-    preflight::LOST_UID,
+    preflight::{LOST_UID, is_uuid},
     project::Project,
     project_id,
     resource::{
@@ -80,6 +80,16 @@ pub async fn run(gcp: &Gcp, project: &str, regions: &Regions) -> Result<Survey, 
         provider_uid: LOST_UID,
         kube_system_uid: LOST_UID,
     };
+    let chosen = match (regions, &gcp.flags.gcp_region) {
+        (Regions::Default, Some(region)) => Regions::Named(vec![region.clone()]),
+        _ => regions.clone(),
+    };
+    // A mistyped region would match nothing, and look clean. Compute refuses to list one.
+    for region in chosen.named() {
+        gcp.api
+            .get(&format!("projects/{project}/regions/{region}/{FORWARDING_RULES}"), &[("maxResults", "1")])
+            .await?;
+    }
     let listings = list(gcp, unnamed, own["xpnProjectStatus"] == "HOST").await?;
     let (candidates, unowned) = sort(unnamed, &listings.inventory);
     let mut survey = Survey::default();
@@ -95,10 +105,6 @@ pub async fn run(gcp: &Gcp, project: &str, regions: &Regions) -> Result<Survey, 
         Ok(disks) => add_disks(&mut survey, &disks, &listings),
         Err(unknown) => survey.unread.push((Category::Volumes, unknown)),
     }
-    let chosen = match (regions, &gcp.flags.gcp_region) {
-        (Regions::Default, Some(region)) => Regions::Named(vec![region.clone()]),
-        _ => regions.clone(),
-    };
     survey.clusters.retain(|cluster| chosen.include(cluster.region.as_deref()));
     Ok(survey)
 }
@@ -216,37 +222,38 @@ fn sort<'a>(unnamed: Place<'a>, inventory: &'a Inventory) -> (Vec<Candidate<'a>>
             families.entry(name).or_default().push(resource);
         }
     }
-    let mut unowned = Vec::new();
-    for family in families.into_values() {
-        let firewalls = family.iter().filter(|it| it.collection() == FIREWALLS);
-        let tags = BTreeSet::from_iter(firewalls.flat_map(|it| &it.tags).map(String::as_str));
-        let is_linked = |it: &Candidate| {
-            family
-                .iter()
-                .flat_map(|member| &member.links)
-                .any(|link| it.members.iter().any(|own| own.path == *link))
-        };
-        let index = candidates
-            .iter()
-            .position(is_linked)
-            .or_else(|| candidates.iter().position(|it| !it.tags.is_disjoint(&tags)));
-        match index.and_then(|index| candidates.get_mut(index)) {
-            Some(owner) => {
-                owner.tags.extend(tags);
-                owner.members.extend(family);
-            }
-            None if tags.is_empty() => unowned.extend(family),
-            None => candidates.push(Candidate { tags, members: family, ..Candidate::default() }),
-        }
+    // A family may lead to a cluster only through another, so those that are left are tried again.
+    let (mut left, mut count_before) = (Vec::from_iter(families.into_values()), usize::MAX);
+    while left.len() < count_before {
+        count_before = left.len();
+        left.retain(|family| !attach(family, &mut candidates));
     }
     for firewall in
         inventory.all().filter(|it| it.collection() == FIREWALLS && gke::is_own_firewall_name(it.name()))
     {
-        let has_stem =
-            |it: &&mut Candidate| it.tags.iter().any(|tag| gke::stem(tag) == gke::stem(firewall.name()));
-        candidates.iter_mut().find(has_stem).into_iter().for_each(|owner| owner.members.push(firewall));
+        attach(&[firewall], &mut candidates);
     }
-    (candidates, unowned)
+    (candidates, left.concat())
+}
+
+/// Adds resources that belong together to the cluster that they lead to, or that their firewall applies to. Returns
+/// whether there is one.
+fn attach<'a>(family: &[&'a Resource], candidates: &mut Vec<Candidate<'a>>) -> bool {
+    let firewalls = family.iter().filter(|it| it.collection() == FIREWALLS);
+    let tags = BTreeSet::from_iter(firewalls.flat_map(|it| &it.tags).map(String::as_str));
+    let links = || family.iter().flat_map(|member| &member.links);
+    let is_linked = |it: &Candidate| links().any(|link| it.members.iter().any(|own| own.path == *link));
+    let index = (candidates.iter().position(is_linked))
+        .or_else(|| candidates.iter().position(|it| !it.tags.is_disjoint(&tags)));
+    match index.and_then(|index| candidates.get_mut(index)) {
+        Some(owner) => {
+            owner.tags.extend(tags);
+            owner.members.extend(family);
+        }
+        None if tags.is_empty() => return false,
+        None => candidates.push(Candidate { tags, members: family.to_vec(), ..Candidate::default() }),
+    }
+    true
 }
 
 impl<'a> Candidate<'a> {
@@ -281,15 +288,18 @@ impl<'a> Candidate<'a> {
             .or(self.tags.first().map(|tag| without_role(tag)))
             .or(self.id)
             .or(self.kube_system_uid);
-        let command = |id| {
-            let (name, Place { project, region, .. }) = (name.filter(|it| parse::word(it).is_ok())?, place);
+        let command = |id: &str| {
+            let (name, Place { project, region, .. }) =
+                (name.filter(|it| [it, id].iter().all(|it| parse::word(it).is_ok()))?, place);
             let flags = format!(
                 "--cluster-name {name} --gcp-project {project} --gcp-region {region} --gcp-cluster-uid {id}"
             );
             Some(format!("cloudhold sweep {flags}"))
         };
-        // Flags cannot give the UID of kube-system, and a sweep finds it only in the NEGs of Ingresses.
+        // The older id leads to the UID of kube-system only through the NEGs of Ingresses.
         let has_newer_names = self.members.iter().any(|it| it.name().starts_with("k8s2-"));
+        let by_newer_names =
+            self.kube_system_uid.filter(|uid| (has_newer_names || self.id.is_none()) && is_uuid(uid));
         SurveyedCluster {
             name: name.map(str::to_owned),
             region: region.map(str::to_owned),
@@ -300,10 +310,7 @@ impl<'a> Candidate<'a> {
             }),
             resources: self.members.iter().map(|it| listings.surveyed(it)).collect(),
             scope: self.id.or(self.kube_system_uid).map(|_| place.scope()),
-            sweep_command: self
-                .id
-                .filter(|_| !has_newer_names || self.kube_system_uid.is_none())
-                .and_then(command),
+            sweep_commands: by_newer_names.into_iter().chain(self.id).filter_map(command).collect(),
         }
     }
 

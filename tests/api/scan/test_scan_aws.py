@@ -140,7 +140,7 @@ def test_a_denied_sign_of_life_sweeps_nothing(moto, proxy, writer, action):
 def test_the_released_policy_lists_and_names_the_missing_right(moto, proxy, reader):
     dead(moto, "old")
     row = row_of(scan(reader | proxy.environment(READ_ONLY), expect=4), "old")
-    assert (row["state"], row["monthlyCost"]) == ("unknown", CLASSIC) and "--repair" not in row["next"]
+    assert (row["state"], row["monthlyCost"]) == ("unknown", CLASSIC) and row["next"] is None
 
 
 def test_names_that_may_be_a_living_clusters(moto, proxy, writer, tmp_path):
@@ -175,6 +175,7 @@ def test_disks_machines_and_what_no_cluster_can_be_named_for(moto, writer):
 
     report = scan(writer, *REPAIR_ALL, "--match=*", expect=4)
     in_vpc = next(row for row in report["clusters"] if machine in listed(row))
+    assert disk in listed(in_vpc)
     assert "--also machines" in in_vpc["notSwept"] and "--also machines,network" in in_vpc["next"]
     assert next(item for item in in_vpc["resources"] if item["id"] == machine)["monthlyCost"] is None
     assert (listed(row_of(report, None)), row_of(report, None)["monthlyCost"]) == ({anyones}, 40)
@@ -197,5 +198,6 @@ def test_what_appears_after_the_plan_is_not_deleted(moto, proxy, writer):
 
 def test_wrong_usage(reader):
     assert "one --provider" in run([tools.cloudhold(), "scan"], expect=2).stderr
+    assert "use sweep" in run([tools.cloudhold(), "scan", "--aws-vpc-id=vpc-1"], reader, expect=2).stderr
     assert "cannot scan" in scan_text({}, "--provider=baidu", expect=4)
     assert "not a region" in scan_text(reader, "--region=example.com", expect=4)

@@ -1,5 +1,6 @@
 """`scan` on our simulators of Google Cloud and Azure."""
 
+import hashlib
 import json
 import shlex
 import uuid
@@ -71,6 +72,7 @@ def test_google_cloud(cloud):
         assert made in list(map(listed, report["clusters"]))
     assert anyones.endswith(*listed(row_of(report, None))) and report["monthlyCost"] == 5 * 7.3
     assert states(scan(env, "--region=europe-west1", expect=3)) == [("ci", "dead")]
+    assert scan(env, "--region=us-central", expect=4)["failures"]
     assert scan(env, "--repair", "--yes", expect=3)["sweeps"] == []
 
     follow_advice(row_of(report, "ci-2"), env)
@@ -94,6 +96,22 @@ def test_google_cloud_without_evidence(cloud):
     compute.gke.missing_zones.append("asia-east1-a")
     before = cloud.resources()
     assert {state for _, state in states(scan(env, *REPAIR_ALL, "--match=*", expect=4))} == {"unknown"}
+    assert cloud.resources() == before
+
+
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_google_cloud_with_only_the_uid_of_kube_system(cloud):
+    compute, uid, before = cloud.compute, str(uuid.uuid4()), cloud.resources()
+    start = "k8s2-" + "".join(
+        "0123456789abcdefghijklmnopqrstuvwxyz"[byte % 36]
+        for byte in hashlib.sha256(uid.encode()).digest()[:8]
+    )
+    compute.add(f"global/firewalls/{start}-l4-shared-hc-fw", {"targetTags": ["gke-new-0a1b2c3d-node"]})
+    described = {"description": json.dumps({"cluster-uid": uid, "namespace": "shop", "service-name": "web"})}
+    compute.add(f"zones/{ZONE}/networkEndpointGroups/{start}-shop-web-abcdefgh", described)
+    row = row_of(scan(cloud.environment(), f"--gcp-project={compute.project}", expect=3), "new")
+    assert (row["state"], len(row["resources"])) == ("dead", 2)
+    follow_advice(row, cloud.environment())
     assert cloud.resources() == before
 
 
@@ -148,7 +166,7 @@ def test_azure(cloud):
         ("stopped", "living"),
     ]
     assert [listed(row_of(report, name)) for name in ("old", "ci-1", "ci-10")] == list(made[:3])
-    assert report["monthlyCost"] == 10.95
+    assert report["monthlyCost"] == 10.95 and scan(env, "--region=east-us", expect=4)["failures"]
     assert "--older-than 0s" in row_of(scan(env, "--repair", "--yes", expect=3), "old")["notSwept"]
     scan(env, *REPAIR_ALL, "--match=ci-1", expect=3)
     assert cloud.resources() == before - made[0] - made[1]
