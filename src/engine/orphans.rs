@@ -74,7 +74,23 @@ impl<'a> Orphans<'a> {
                 ));
             }
         }
+        self.spare_other_clusters(&mut entries).await?;
         self.entries = entries;
+        Ok(())
+    }
+
+    /// A cluster that was restored from a backup has its source's name, and may have its Footprints.
+    async fn spare_other_clusters(&self, entries: &mut [Entry]) -> Result<(), Unknown> {
+        let all = self.cluster.footprints().await.map_err(Unknown::unreadable_cluster)?;
+        let others = Vec::from_iter(
+            all.into_iter().flatten().flatten().filter(|it| !it.belongs_to(&self.cluster.uid)),
+        );
+        let is_theirs = |entry: &Entry| others.iter().any(|it| it.record().has_seen(&entry.finding.resource));
+        for entry in entries.iter_mut().filter(|entry| is_theirs(entry)) {
+            entry.verdict = Verdict::Refuse(
+                "a Footprint from another cluster records it, as after a restored backup".into(),
+            );
+        }
         Ok(())
     }
 

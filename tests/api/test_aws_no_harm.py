@@ -132,7 +132,8 @@ def test_a_restored_backup_leaves_its_source_alone(kube, aws, proxy, aws_guard):
     wait_for_phase(kube, restored, "Live")
     kube.delete("services", "web")
     wait_until_gone(kube, restored)
-    command(kube, "repair", "svc/web", "--yes", env=proxy.environment(REPAIR), expect=1)
+    refused = command(kube, "repair", "svc/web", "--yes", env=proxy.environment(REPAIR), expect=3)
+    assert "a Footprint from another cluster" in refused.stdout
     assert (aws.moto.resources(), proxy.writes()) == (before, [])
     assert kube.get("footprints", source["metadata"]["uid"]) == inert
     assert "Ignoring 1 Footprint from another cluster" in command(kube, "status").stdout

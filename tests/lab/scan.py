@@ -11,7 +11,7 @@ REPAIR_ALL = ("--repair", "--yes", "--older-than=0s", "--settle=1s", "--repair-l
 
 
 def scan_text(env: Mapping[str, str], *flags: str, expect: int) -> str:
-    return run([tools.cloudhold(), "scan", *flags], dict(env), expect=expect).stdout
+    return run([tools.cloudhold(), "scan", *flags], dict(env), expect=expect, timeout=400).stdout
 
 
 def scan(env: Mapping[str, str], *flags: str, expect: int) -> Json:

@@ -117,8 +117,11 @@ impl Gcp {
     }
 
     async fn inventory(&self, query: ClusterQuery<'_>) -> Result<Snapshot<inventory::Inventory>, Unknown> {
-        let listing = inventory::list(&self.api, Place::of(query.scope)?);
-        self.inventories.get(query.scope, query.not_before, listing).await
+        // The sweeps of a scan share it.
+        let place =
+            Place { cluster_uid: "", provider_uid: "", kube_system_uid: "", ..Place::of(query.scope)? };
+        let listing = inventory::list(&self.api, place);
+        self.inventories.get(&place.scope(), query.not_before, listing).await
     }
 
     async fn machines(&self, scope: &Scope, since: Timestamp) -> Result<Arc<machines::Machines>, Unknown> {

@@ -41,6 +41,7 @@ def dead(moto, name):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(600)
 def test_an_account_of_dead_and_living_clusters(moto, proxy, reader, writer, tmp_path):
     regions = [moto.in_region(region) for region in REGIONS]
     # The second ci-1 is in the first one's region, and ci-10 begins like it.

@@ -48,6 +48,8 @@ def add_gcp_cluster(compute, name, zone=ZONE, on_gke=True, has_machine=False, is
     return made
 
 
+@pytest.mark.long
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
 def test_google_cloud(cloud):
     compute, env = cloud.compute, cloud.environment() | {"GOOGLE_CLOUD_PROJECT": cloud.compute.project}

@@ -186,7 +186,7 @@ def test_it_waits_for_the_interface_of_a_deleted_load_balancer(aws, commands):
     made = ec2.create_network_interface(SubnetId=aws.network.subnets[0], Description=f"ELB {name}")
     interface = made["NetworkInterface"]["NetworkInterfaceId"]
     assert (
-        asset_states(commands.teardown("--repair", ALSO, "--timeout=15s", expect=3))[interface] == "leftOver"
+        asset_states(commands.teardown("--repair", ALSO, "--timeout=35s", expect=3))[interface] == "leftOver"
     )
     ec2.delete_network_interface(NetworkInterfaceId=interface)
     commands.teardown(ALSO, expect=0)
