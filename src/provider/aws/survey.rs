@@ -94,10 +94,9 @@ pub async fn run(aws: &Aws, region: &str) -> Result<Survey, Unknown> {
         let is_reachable = [place.cluster, place.vpc].iter().all(|it| parse::word(it).is_ok());
         survey.clusters.push(SurveyedCluster {
             signs: if name.is_some() { signs(api, place, &listings).await } else { SignsOfLife::default() },
-            was_managed: sorted
-                .on_eks
-                .get(&key)
-                .map(|id| format!("{id} shows that it was on EKS, which no longer has it")),
+            was_managed: (sorted.on_eks.iter())
+                .find(|(other, _)| other.0 == key.0 && (vpc.is_none() || other.1 == key.1))
+                .map(|(_, id)| format!("{id} shows that it was on EKS, which no longer has it")),
             scope: is_reachable.then(|| place.scope()),
             sweep_commands: Vec::from_iter(is_reachable.then(|| {
                 format!(
