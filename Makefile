@@ -1,6 +1,6 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test lint test-unit test-api test-pods test-large seeded-faults soak bench demo generate build pod-binary static-binary deploy
+.PHONY: test lint test-unit test-api test-openstack test-pods test-large seeded-faults soak bench demo generate build pod-binary static-binary deploy
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 export CARGO_TARGET_DIR
@@ -39,10 +39,16 @@ API_RUNS := $(addprefix test-api-,$(KUBERNETES))
 test-api: $(API_RUNS)
 
 selection = --numprocesses $(REPEAT_WORKERS) -m 'every_kubernetes and not large'
-$(firstword $(API_RUNS)): selection = --numprocesses $(WORKERS) -m 'not large'
+$(firstword $(API_RUNS)): selection = --numprocesses $(WORKERS) -m 'not large and not openstack'
 $(API_RUNS): test-api-%: build
 	$(call fetch,python etcd helm tofu kubernetes-1.25 kubernetes-$*)
 	cd tests && CLOUDHOLD_TEST_KUBERNETES=$* $(PYTHON) -m pytest --dist worksteal api $(selection) $(PYTEST)
+
+# All of these tests share one set of servers.
+test-openstack: build
+	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34 mysql openstack)
+	cd tests && $(PYTHON) -m lab.openstack.servers \
+	  $(PYTHON) -m pytest --numprocesses 3 --dist worksteal api -m openstack $(PYTEST)
 
 # The debug build, linked statically for an image with no libc. Only main.rs is compiled for it. It takes
 # the place of debug/cloudhold until the next `cargo build`, so it must not run beside the other tests.

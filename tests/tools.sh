@@ -134,6 +134,9 @@ for tool in "$@"; do
   shellcheck) version=0.10.0 packages=("shellcheck=$version") ;;
   python) version=$(sha256sum <"$here/requirements.txt") packages=(--requirement "$here/requirements.txt") ;;
   kopf) version=1.45.2 packages=("kopf==$version") ;;
+  mysql) version=9.6.0 packages=("mysql-server=$version") ;;
+  # Neutron needs eventlet, and does not declare it.
+  openstack) version=2026-12-01 packages=(keystone==30.0.0 neutron==29.0.0 octavia==19.0.0 eventlet) ;;
   *) fail "unknown tool: $tool" ;;
   esac
   folder=$cache/$tool
@@ -142,6 +145,12 @@ for tool in "$@"; do
   rm -rf "$folder"
   if [ "$tool" = python ] || [ "$tool" = kopf ]; then
     install_python "${packages[@]}"
+  elif [ "$tool" = openstack ]; then
+    # The date pins their dependencies.
+    install_python uv
+    "$folder/bin/uv" pip install --quiet --no-cache --python "$folder" --exclude-newer "$version" "${packages[@]}"
+  elif [ "$tool" = mysql ] && [ -z "$conda" ]; then
+    fail "micromamba is needed to install $tool"
   elif [ "$tool" = promtool ]; then
     install_promtool
   elif [ -n "$conda" ]; then

@@ -1,6 +1,8 @@
 //! What cloudhold writes on a user's object, besides its finalizer.
 
-use super::{Identity, Phase};
+use super::{Identity, Phase, Subject, kinds::ingress};
+
+const UNSERVED_CLASS: &str = "cloudhold.dev/withdrawn";
 
 /// The condition that explains a hold on the object itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,4 +24,14 @@ pub struct Withdrawal {
     /// The controller is still provisioning, and the edit would make it lose track of what it has made. The object
     /// is then left to vanish instead, and is followed by its Footprint.
     pub is_too_early: bool,
+}
+
+impl Withdrawal {
+    /// For a controller that serves an Ingress until it vanishes, and that reads the class annotation first.
+    pub fn of_ingress_class(subject: &Subject) -> Option<Self> {
+        (subject.ingress().is_some() && subject.foreign_finalizers().next().is_none()).then(|| Self {
+            annotations: vec![(ingress::CLASS_ANNOTATION, Some(UNSERVED_CLASS.into()))],
+            ..Self::default()
+        })
+    }
 }

@@ -13,6 +13,7 @@ mod gcp;
 mod http;
 mod instances;
 mod living;
+mod openstack;
 mod place;
 pub mod prices;
 mod profile;

@@ -23,6 +23,8 @@ pub struct Profile {
     pub cluster_roles: &'static [NeededObject],
     /// The kinds of IngressClass parameters that [`super::Provider::claim`] reads.
     pub class_parameters: &'static [ParametersKind],
+    /// How the keys of the annotations that it reads start, unless they are among those that are always kept.
+    pub annotation_prefixes: &'static [&'static str],
     pub balancer_annotations: &'static [BalancerAnnotation],
     /// Where the cloud's own add-ons run. It may deny all other writes there, also the removal of our finalizer.
     pub managed_namespaces: &'static [&'static str],
@@ -83,6 +85,7 @@ impl Profile {
             workloads: &[],
             cluster_roles: &[],
             class_parameters: &[],
+            annotation_prefixes: &[],
             balancer_annotations: &[],
             managed_namespaces: &[],
             account_variables: &[],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Environment, Profile, Provider, aws, azure, baidu, broker, gcp, sap};
+use super::{Environment, Profile, Provider, aws, azure, baidu, broker, gcp, openstack, sap};
 use crate::{cluster::teardown_policy::BalancerAnnotation, domain::kinds::ingress::ParametersKind};
 
 /// Takes each provider's module, which has a `PROFILE` and `Flags`, and its type.
@@ -23,6 +23,7 @@ macro_rules! providers {
         }
 
         pub(super) fn build(flags: &ProviderFlags, environment: &Environment) -> Vec<Arc<dyn Provider>> {
+            crate::domain::kinds::annotations::also_read(annotation_prefixes());
             vec![$(Arc::new($module::$provider::new(&flags.$module, environment))),*]
         }
     };
@@ -34,6 +35,7 @@ providers! {
     gcp::Gcp,
     azure::Azure,
     baidu::Baidu,
+    openstack::OpenStack,
     broker::Broker,
     sap::Sap,
 }
@@ -48,6 +50,10 @@ pub fn class_parameters() -> Vec<ParametersKind> {
 
 pub fn balancer_annotations() -> Vec<BalancerAnnotation> {
     PROFILES.iter().flat_map(|profile| profile.balancer_annotations).copied().collect()
+}
+
+fn annotation_prefixes() -> Vec<&'static str> {
+    PROFILES.iter().flat_map(|profile| profile.annotation_prefixes).copied().collect()
 }
 
 pub fn managed_namespaces() -> impl Iterator<Item = &'static str> {

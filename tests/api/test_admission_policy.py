@@ -8,7 +8,7 @@ import pytest
 from lab import definitions
 from lab.aws.cloud import TYPE
 from lab.aws.proxy import READ_ONLY
-from lab.conformance.providers import PROVIDERS, open_cloud
+from lab.conformance.providers import PROVIDERS, as_parameters, open_cloud
 from lab.control_plane import POLICY_FLAGS, ControlPlane
 from lab.guard import HeldLease, command, doctor_failures, wait_for_phase, wait_for_policy, wait_until_gone
 from lab.kube import FINALIZER, POLICY_RESOURCES, SYSTEM, ApiError, finalizers, ingress, service
@@ -213,7 +213,7 @@ def confine(kube, by_policy, by_webhook):
     kube.patch("mutatingwebhookconfigurations", "cloudhold", {"webhooks": confined})
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", as_parameters(PROVIDERS))
 def test_policy_and_webhook_agree_on_random_writes(request, kube, new_guard, provider):
     dice, sides = random.Random(provider), (kube, kube.within(f"{kube.namespace}-webhook"))
     kube.create("namespaces", {"metadata": {"name": sides[1].namespace}})

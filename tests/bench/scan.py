@@ -22,7 +22,7 @@ _EMPTY = {
     "DescribeNetworkInterfaces": "<networkInterfaceSet/>",
     "DescribeVolumes": "<volumeSet/>",
     "DescribeSnapshots": "<snapshotSet/>",
-    "DescribeAutoScalingGroups": "<DescribeAutoScalingGroupsResult><AutoScalingGroups/></DescribeAutoScalingGroupsResult>",
+    "DescribeAutoScalingGroups": "<{0}><AutoScalingGroups/></{0}>".format("DescribeAutoScalingGroupsResult"),
 }
 #: A call to a distant region takes about this long.
 _LATENCY = 0.15

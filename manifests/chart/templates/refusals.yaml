@@ -63,8 +63,9 @@ webhooks:
       - name: is-a-known-controller
         expression: >-
           ['aws-load-balancer-controller', 'cloud-controller-manager', 'l7-lb-controller', 'ingress-azure',
-            'ingress-appgw-deployment', 'cce-ingress-controller', 'catalog-controller-manager',
-            'sap-btp-operator-controller-manager'].exists(known, oldObject.metadata.name.endsWith(known) ||
+            'ingress-appgw-deployment', 'cce-ingress-controller', 'octavia-ingress-controller',
+            'catalog-controller-manager', 'sap-btp-operator-controller-manager'].exists(known,
+            oldObject.metadata.name.endsWith(known) ||
             oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('').endsWith(known))
   - name: definitions.cloudhold.dev
     {{- include "cloudhold.refusal" . | nindent 4 }}

@@ -5,6 +5,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
+    sync::OnceLock,
 };
 
 use serde::{
@@ -28,8 +29,15 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Holds a hash of the other annotations, so that an edit of one still shows. No annotation can have this key.
 const OTHERS: &str = "~";
 
+static ALSO_READ: OnceLock<Vec<&str>> = OnceLock::new();
+
+/// Keeps the keys that start with these too. Building the providers calls it, which comes before any object is read.
+pub fn also_read(prefixes: Vec<&'static str>) {
+    ALSO_READ.get_or_init(|| prefixes);
+}
+
 pub(super) fn is_read(key: &str) -> bool {
-    READ.iter().any(|prefix| key.starts_with(prefix))
+    READ.iter().chain(ALSO_READ.get().into_iter().flatten()).any(|prefix| key.starts_with(prefix))
 }
 
 #[derive(Debug, Default)]

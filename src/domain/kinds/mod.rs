@@ -1,6 +1,6 @@
 //! The kinds of object that can be guarded, each read into one small [`Subject`].
 
-mod annotations;
+pub mod annotations;
 mod classes;
 pub mod gateway;
 pub mod ingress;

@@ -16,8 +16,6 @@ pub const PUBLIC_IP_GROUP: &str = "publicIpGroup";
 pub const PRIVATE_LINK_GROUP: &str = "privateLinkGroup";
 pub const GATEWAY: &str = "gateway";
 
-const UNSERVED_CLASS: &str = "cloudhold.dev/withdrawn";
-
 fn annotation<'a>(subject: &'a Subject, name: &str) -> Option<&'a str> {
     subject.annotation(&format!("service.beta.kubernetes.io/azure-{name}"))
 }
@@ -119,8 +117,5 @@ pub fn leak_warning(old: &Subject, new: &Subject) -> Option<&'static str> {
 
 /// The gateway's controller serves an Ingress until it vanishes. It reads the annotation before the spec.
 pub fn withdrawal(subject: &Subject) -> Option<Withdrawal> {
-    (subject.ingress().is_some() && subject.foreign_finalizers().next().is_none()).then(|| Withdrawal {
-        annotations: vec![(ingress::CLASS_ANNOTATION, Some(UNSERVED_CLASS.into()))],
-        ..Withdrawal::default()
-    })
+    Withdrawal::of_ingress_class(subject)
 }

@@ -33,6 +33,7 @@ pub const fn profile(
         workloads,
         cluster_roles: &[],
         class_parameters: &[],
+        annotation_prefixes: &[],
         balancer_annotations: &[],
         managed_namespaces: &[],
         account_variables: &[],

@@ -1,6 +1,6 @@
 import pytest
 
-from lab.conformance.providers import open_cloud
+from lab.conformance.providers import as_parameters, open_cloud
 
 
 def pytest_generate_tests(metafunc):
@@ -13,7 +13,8 @@ def pytest_generate_tests(metafunc):
             assert reason and hasattr(metafunc.module, f"test_{scenario}"), f"no scenario {scenario}"
     scenario = metafunc.function.__name__.removeprefix("test_")
     able = [name for name, (fixtures, _) in rows.items() if scenario not in fixtures.unmet]
-    metafunc.parametrize("cloud", able, indirect=True)
+    marked = as_parameters(able)
+    metafunc.parametrize("cloud", marked, indirect=True)
 
 
 @pytest.fixture

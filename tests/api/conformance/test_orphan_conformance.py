@@ -32,12 +32,11 @@ def test_an_orphan_with_a_healthy_backend_goes_only_when_it_is_named(cloud, clou
     assert cloud.resources() == before
     advice = json.loads(cloudhold("audit", "-o", "json", expect=3).stdout)["next"]
     assert len(advice) == 2
-    if cloud.names_its_orphans:
-        (explained,) = json.loads(cloudhold("why", f"{kind}/old", "-o", "json", expect=3).stdout)["objects"]
-        assert first.resources <= {item["id"] for item in explained["remaining"]}
-        cloudhold("repair", f"{kind}/old")
-        assert cloud.resources() == before - first.resources
-        assert "no orphan of it either" in cloudhold("repair", f"{kind}/old", expect=1).stderr
+    (explained,) = json.loads(cloudhold("why", f"{kind}/old", "-o", "json", expect=3).stdout)["objects"]
+    assert first.resources <= {item["id"] for item in explained["remaining"]}
+    cloudhold("repair", f"{kind}/old")
+    assert cloud.resources() == before - first.resources
+    assert "no orphan of it either" in cloudhold("repair", f"{kind}/old", expect=1).stderr
     for each in advice:
         cloudhold(*shlex.split(each)[1:])
     assert cloud.resources() == before - first.resources - second.resources

@@ -34,8 +34,6 @@ class Cloud(ABC):
     flags: tuple[str, ...] = ()
     #: An address of this cloud that no listing shows.
     address_elsewhere = "203.0.113.200"
-    #: Its resources have the name of their object, and not only a part of its UID.
-    names_its_orphans = True
     #: The kind of object that asks for the load balancers.
     resource = "services"
 

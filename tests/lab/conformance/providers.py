@@ -1,8 +1,10 @@
 """The clouds that the conformance suite runs on."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import pytest
 
 from lab import definitions
 from lab.conformance.assets.aws import AwsAssets
@@ -13,6 +15,7 @@ from lab.conformance.azure import Azure
 from lab.conformance.baidu import Baidu
 from lab.conformance.cloud import Cloud
 from lab.conformance.gcp import Gcp
+from lab.conformance.openstack import OpenStack
 from lab.control_plane import wipe_configurations
 from lab.kube import Kube
 from simulators.azure import AzureSimulator
@@ -27,6 +30,7 @@ PROVIDERS: dict[str, tuple[type[Cloud], Arguments]] = {
     "gcp": (Gcp, lambda use, start: (use("tmp_path"), start(Compute()))),
     "azure": (Azure, lambda use, start: (start(AzureSimulator()),)),
     "baidu": (Baidu, lambda use, start: (start(BaiduSimulator()),)),
+    "openstack": (OpenStack, lambda use, start: ()),
 }
 #: A row for each further kind of object that a provider guards.
 FURTHER_KINDS: dict[str, tuple[type[Cloud], Arguments]] = {
@@ -44,6 +48,11 @@ WITH_ASSETS: dict[str, tuple[type[Cloud], Arguments]] = {
     "gcp-assets": (GcpAssets, PROVIDERS["gcp"][1]),
     "azure-assets": (AzureAssets, PROVIDERS["azure"][1]),
 }
+
+
+def as_parameters(names: Iterable[str]) -> list[Any]:
+    """OpenStack's tests run apart from the others."""
+    return [pytest.param(name, marks=[pytest.mark.openstack] * (name == "openstack")) for name in names]
 
 
 @contextlib.contextmanager
