@@ -1,5 +1,6 @@
 """Bad flags are refused before anything is touched, naming the flag."""
 
+import json
 import shutil
 
 import pytest
@@ -63,3 +64,22 @@ def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
         said = run([tools.cloudhold(), "status", *flags], {"KUBECONFIG": str(path)}, expect=1).stderr
         assert "s3cret" not in said
         assert f"{path} is not a valid kubeconfig (line " in said
+
+
+def test_a_failing_exec_plugin_does_not_get_its_token_printed(tmp_path):
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "sh",
+        "args": ["-c", 'echo "$TOKEN"; echo please sign in >&2; exit 7'],
+        "env": [{"name": "TOKEN", "value": "hunter2"}],
+        "interactiveMode": "Never",
+    }
+    config = {
+        "current-context": "lab",
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "me"}}],
+        "clusters": [{"name": "lab", "cluster": {"server": "https://127.0.0.1:1"}}],
+        "users": [{"name": "me", "user": {"exec": plugin}}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    said = run([tools.cloudhold(), "status", f"--kubeconfig={path}"], expect=1).stderr
+    assert "hunter2" not in said and "exec plugin failed (exit status: 7)" in said

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use kube::client::AuthError;
+
 /// Escapes control and direction-changing characters.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -36,8 +38,28 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
             break;
         }
         append_cause(&mut line, &cause.to_string());
+        if let Some(safe) = cause.downcast_ref().and_then(plugin_failure) {
+            line = line.replace(&cause.to_string(), &safe);
+            break;
+        }
     }
     printable(&line)
+}
+
+/// kube's own messages quote an exec plugin's output, which may hold a token.
+fn plugin_failure(error: &AuthError) -> Option<String> {
+    match error {
+        AuthError::AuthExecRun { out, .. } => {
+            let complaint = clipped(decode(&out.stderr).trim(), 300);
+            Some(
+                format!("the kubeconfig's exec plugin failed ({}) {complaint}", out.status)
+                    .trim_end()
+                    .to_owned(),
+            )
+        }
+        AuthError::AuthExecParse(_) => Some("the kubeconfig's exec plugin printed no ExecCredential".into()),
+        _ => None,
+    }
 }
 
 fn append_cause(line: &mut String, cause: &str) {
