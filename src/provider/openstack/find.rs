@@ -144,6 +144,10 @@ impl<'a> Search<'a> {
         if let Some(tag) = other_tag {
             finding.is_shared_in_cluster =
                 is_controllers && finding.is_leftover() && tag.starts_with(&names.cluster_prefix);
+            // Once the object's tag is off, the load balancer is the other's to delete.
+            let successor = names::in_name(tag)
+                .filter(|_| finding.is_shared_in_cluster && !item.tags.contains(&names.balancer));
+            finding.left_to = finding.left_to.or(successor.map(|it| it.object.path().into()));
             finding.spare(format!("another Service shares it, and has tagged it {tag}"));
         } else if is_shared {
             finding.spare("the user made it");

@@ -43,8 +43,8 @@ impl Search<'_> {
                 finding.spare("no controller made it");
                 return Some(finding.reached_at([address]));
             }
-            None if is_described && is_published => {
-                (Proof::Name, "described as the object's, and seen as its address")
+            None if is_published && (is_described || is_controllers && record.has_seen(&resource)) => {
+                (Proof::Name, "described as a controller's, and seen as the object's address")
             }
             None if record.is_anchored(&resource) && (is_controllers || description.is_empty()) => {
                 (Proof::Name, "seen on the object's load balancer")
@@ -85,6 +85,9 @@ impl Search<'_> {
         };
         finding.is_shared_in_cluster =
             finding.is_leftover() && own.is_some_and(|it| it.finding.is_shared_in_cluster);
+        if let Some(held) = own.filter(|held| held.is_shared && finding.is_leftover()) {
+            finding.left_to.clone_from(&held.finding.left_to);
+        }
         finding.check_users(
             own.map(|it| it.finding.resource.clone()).or_else(|| port().filter(|it| !is_own_port(it))),
         );

@@ -53,8 +53,9 @@ def test_a_shared_load_balancer_goes_with_its_last_service(kube, cloud, project,
     left = project.balancer(seeded.balancer)
     assert (left["tags"], len(left["listeners"]), len(left["pools"])) == ([name_of(cloud.name, second)], 1, 1)
     assert project.resources() == seeded.ids - {seeded.security_group}
-    on_record(kube, second, {seeded.balancer, seeded.floating_ip})
     kube.delete("services", "second")
+    wait_for_phase(kube, second, "Leaked")
+    command(kube, "repair", "svc/second", "--yes", env=project.environment())
     wait_until_gone(kube, second)
     assert project.resources() == set()
 

@@ -55,7 +55,7 @@ class Client:
         try:
             with _DIRECT.open(request, timeout=120) as response:
                 self._token = response.headers.get("X-Subject-Token", self._token)
-                return dict(json.loads(response.read() or "{}"))
+                return dict(json.loads(response.read() or "null") or {})
         except urllib.error.HTTPError as error:
             raise RefusalError(f"{method} {path}: {error.code} {error.read().decode()}") from None
 
