@@ -48,7 +48,7 @@ $(API_RUNS): test-api-%: build
 test-openstack: build
 	$(call fetch,python etcd kubernetes-1.25 kubernetes-1.34 mysql openstack)
 	cd tests && $(PYTHON) -m lab.openstack.servers \
-	  $(PYTHON) -m pytest --numprocesses 3 --dist worksteal api -m openstack $(PYTEST)
+	  $(PYTHON) -m pytest --numprocesses 3 --dist worksteal --timeout 600 api -m openstack $(PYTEST)
 
 # The debug build, linked statically for an image with no libc. Only main.rs is compiled for it. It takes
 # the place of debug/cloudhold until the next `cargo build`, so it must not run beside the other tests.

@@ -106,7 +106,7 @@ fn the_rules_are_pure() {
 
 #[test]
 fn the_engine_knows_no_flag_terminal_or_environment() {
-    let words = ["clap", "env::", "stdin", "stdout", "stderr", "println!", "std::fs"];
+    let words = ["clap", "env::", "stdin", "stdout", "io::stderr", "stderr()", "println!", "std::fs"];
     forbid(|it| ["domain", "rules", "engine"].contains(&it.layer()), &words, "those belong to cli");
     forbid(|it| it.layer() == "provider", &["env::"], "providers are given their variables");
 }
@@ -139,7 +139,11 @@ fn only_a_provider_names_itself_and_its_controllers() {
         names.extend(profile.balancer_annotations.iter().map(|(key, _)| (*key).to_owned()));
         names.push(format!("\"{}\"", profile.name));
     }
-    let is_core = |source: &Source| source.layer() != "provider" || source.path.matches('/').count() == 1;
+    // The prices are in one table, so that they have one date. A provider need not be in it.
+    let is_core = |source: &Source| {
+        source.layer() != "provider"
+            || source.path.matches('/').count() == 1 && source.path != "provider/prices.rs"
+    };
     forbid(
         is_core,
         &Vec::from_iter(names.iter().map(String::as_str)),

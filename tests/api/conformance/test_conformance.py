@@ -34,10 +34,14 @@ def start_guard(cloud, new_guard):
 
 def guarded(cloud, name):
     item, balancer = cloud.provision(name)
-    eventually(
-        lambda: balancer.resources <= ids(record(cloud.kube, item).get("resources", [])),
-        "all to be on record",
-    )
+
+    def is_on_record():
+        seen = record(cloud.kube, item).get("resources", [])
+        return balancer.resources <= ids(seen) and balancer.front in ids(
+            [it for it in seen if it["anchored"]]
+        )
+
+    eventually(is_on_record, "all to be on record")
     return item, balancer
 
 

@@ -9,13 +9,18 @@ from lab.process import eventually
 from lab.scan import REPAIR_ALL, listed, row_of, scan, states
 from lab.teardown import Commands, ids
 
-pytestmark = pytest.mark.openstack
+pytestmark = [pytest.mark.openstack, pytest.mark.timeout(600)]
 
 CLASS = "kubernetes.io/ingress.class"
 
 
 def on_record(kube, item, wanted):
-    eventually(lambda: wanted <= ids(record(kube, item).get("resources", [])), "all to be on record")
+    """As proven, which takes the object's address."""
+
+    def proven():
+        return ids([it for it in record(kube, item).get("resources", []) if it["anchored"]])
+
+    eventually(lambda: wanted <= proven(), "all to be on record")
 
 
 def test_a_kept_or_brought_floating_ip_holds_nothing(kube, cloud, project, start_guard):
@@ -98,6 +103,7 @@ def test_pending_delete_and_error_are_present(kube, cloud, project, start_guard)
     start_guard(project.environment("reader"))
     web = kube.create("services", service("web"))
     balancer = project.add_balancer(name_of(cloud.name, web), [])
+    cloud.publish("web", balancer.address)
     on_record(kube, web, balancer.ids)
     hold, failure = project.switch("hold", balancer.balancer), project.switch("fail", balancer.balancer)
     project.member.call("DELETE", "octavia", f"loadbalancers/{balancer.balancer}")
