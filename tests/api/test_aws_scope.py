@@ -140,3 +140,11 @@ def test_teardown_needs_the_whole_scope_and_sweep_takes_it_from_the_receipt(
         nlb.deregister(nlb.target_group)
     commands.sweep(f"--receipt={commands.receipt}", "--repair", expect=0)
     assert in_both_accounts(aws) == set()
+
+
+def test_fargates_nodes_do_not_hide_the_instances(kube, aws, proxy):
+    for number in range(100):
+        name = f"fargate-ip-192-0-2-{number}"
+        spec = {"providerID": f"aws:///us-east-1a/0123456789-{number:032x}/{name}"}
+        kube.create("nodes", {"metadata": {"name": name}, "spec": spec})
+    assert aws.network.vpc in command(kube, "audit", env=proxy.environment(READ_ONLY)).stdout

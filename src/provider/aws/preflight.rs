@@ -20,7 +20,12 @@ use crate::{
 };
 
 pub async fn run(aws: &Aws, recorded: Option<&Scope>) -> Result<Scope, Unknown> {
-    let nodes = aws.environment.some_nodes().await?;
+    let mut nodes = aws.environment.some_nodes().await?;
+    // Fargate's Nodes have no instance, and their names sort first.
+    if !nodes.is_empty() && nodes.iter().all(|node| instance_id(node).is_none()) {
+        let all = aws.environment.nodes().await?.into_iter();
+        nodes.extend(all.filter(|node| instance_id(node).is_some()).take(nodes.len()));
+    }
     let recorded = |key| recorded.and_then(|scope| scope.get(key));
     let region = region(aws, &nodes, recorded("region")).await?;
     let api = aws.session.api(&region);
