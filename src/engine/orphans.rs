@@ -8,11 +8,11 @@ use super::{
     Engine,
     audit::{Audit, Source, scope},
     executor::{Batch, Deleted, Deletion, JudgedCluster},
-    repair::{FIRST_PAUSE, MAX_PAUSE, RepairNotification},
+    repair::{Pauses, RepairNotification},
 };
 use crate::{
     cluster::{Cluster, View},
-    domain::{ObjectRef, ResourceId, TimeMath, Unknown, growing_delays, receipt::KnownCluster},
+    domain::{ObjectRef, ResourceId, Unknown, receipt::KnownCluster},
     rules::{
         entries::{Class, Entry},
         recheck::Mandate,
@@ -41,10 +41,7 @@ impl<'a> Orphans<'a> {
         view: &'a View,
         named: Option<&'a ObjectRef>,
     ) -> Result<Self, Unknown> {
-        let clouds = scope::find_clouds(&engine.providers, &[]).await?;
-        if clouds.is_empty() {
-            return Err(scope::no_cloud());
-        }
+        let clouds = scope::require_clouds(&engine.providers, &[]).await?;
         let known = KnownCluster { clouds, ..KnownCluster::default() };
         let mut orphans =
             Self { engine, cluster, view, named, known, entries: Vec::new(), listed: BTreeSet::new() };
@@ -107,7 +104,7 @@ impl<'a> Orphans<'a> {
         deadline: Timestamp,
         tell: impl Fn(RepairNotification),
     ) -> Result<(), Unknown> {
-        let (clock, mut pauses) = (self.engine.clock, growing_delays(FIRST_PAUSE, MAX_PAUSE));
+        let (clock, mut pauses) = (self.engine.clock, Pauses::default());
         loop {
             let failure = match self.audit().await {
                 Err(unknown) if clock.now() >= deadline => return Err(unknown),
@@ -118,7 +115,7 @@ impl<'a> Orphans<'a> {
                     let is_listed = |resource: &ResourceId| self.listed.contains(resource);
                     for gone in pending.extract_if(.., |resource| !is_listed(resource)) {
                         tell(RepairNotification::Gone(&gone));
-                        pauses = growing_delays(FIRST_PAUSE, MAX_PAUSE);
+                        pauses.restart();
                     }
                     let is_due =
                         |it: &&Entry| it.verdict == Verdict::Delete && pending.contains(&it.finding.resource);
@@ -130,8 +127,7 @@ impl<'a> Orphans<'a> {
                     failure.inspect(|unknown| tell(RepairNotification::DeleteFailed(unknown)))
                 }
             };
-            let pause = pauses.next().max(failure.and_then(|failure| failure.retry_after));
-            clock.sleep_until(clock.now().plus(pause.unwrap_or(MAX_PAUSE)).min(deadline)).await;
+            pauses.wait(clock, failure, deadline).await;
         }
     }
 

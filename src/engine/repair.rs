@@ -8,17 +8,38 @@ use jiff::Timestamp;
 use super::{Engine, FreshRead};
 use crate::{
     cluster::Cluster,
-    domain::{Makes, ObjectRef, Record, ResourceId, TimeMath, Unknown, growing_delays},
+    domain::{Clock, Makes, ObjectRef, Record, ResourceId, TimeMath, Unknown, growing_delays},
     rules::{recheck::Mandate, verdict::Verdict},
 };
 
-pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(500);
-pub(super) const MAX_PAUSE: Duration = Duration::from_secs(15);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(15);
 
 pub enum RepairNotification<'a> {
     ReadFailed(&'a Unknown),
     DeleteFailed(&'a Unknown),
     Gone(&'a ResourceId),
+}
+
+/// The pauses between the rounds of a repair. They grow for as long as nothing goes.
+#[derive(Default)]
+pub(super) struct Pauses {
+    taken: usize,
+}
+
+impl Pauses {
+    pub fn restart(&mut self) {
+        self.taken = 0;
+    }
+
+    /// It waits longer if the round's failure asks for that, and never past the deadline.
+    pub async fn wait(&mut self, clock: Clock, failure: Option<Unknown>, deadline: Timestamp) {
+        let pause = growing_delays(FIRST_PAUSE, MAX_PAUSE)
+            .nth(self.taken)
+            .max(failure.and_then(|failure| failure.retry_after));
+        self.taken += 1;
+        clock.sleep_until(clock.now().plus(pause.unwrap_or(MAX_PAUSE)).min(deadline)).await;
+    }
 }
 
 pub struct Repair<'a> {
@@ -61,7 +82,7 @@ impl Repair<'_> {
         tell: impl Fn(RepairNotification),
     ) -> Result<bool> {
         let Self { engine, cluster, object } = *self;
-        let (clock, mut pauses) = (engine.clock, growing_delays(FIRST_PAUSE, MAX_PAUSE));
+        let (clock, mut pauses) = (engine.clock, Pauses::default());
         // An interrupted run must still know a resource whose only link to the object was deleted before it.
         let note_read = |stored: &mut Record| {
             stored.note_sightings(&record.resources);
@@ -92,7 +113,7 @@ impl Repair<'_> {
                         |resource: &ResourceId| verdicts.iter().all(|(it, _)| it.resource != *resource);
                     for gone in pending.extract_if(.., is_gone) {
                         tell(RepairNotification::Gone(&gone));
-                        pauses = growing_delays(FIRST_PAUSE, MAX_PAUSE);
+                        pauses.restart();
                     }
                     let can_go_on = (verdicts.iter())
                         .any(|(it, verdict)| *verdict == Verdict::Delete && pending.contains(&it.resource));
@@ -104,8 +125,7 @@ impl Repair<'_> {
                     deleted.failure.inspect(|unknown| tell(RepairNotification::DeleteFailed(unknown)))
                 }
             };
-            let pause = pauses.next().max(failure.and_then(|failure| failure.retry_after));
-            clock.sleep_until(clock.now().plus(pause.unwrap_or(MAX_PAUSE)).min(deadline)).await;
+            pauses.wait(clock, failure, deadline).await;
         }
     }
 }

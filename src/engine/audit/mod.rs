@@ -69,10 +69,7 @@ pub async fn once(
     assets: &mut Assets,
     receipt: &mut Receipt,
 ) -> Result<Vec<Entry>, Unknown> {
-    receipt.known.clouds = scope::find_clouds(&engine.providers, &receipt.known.clouds).await?;
-    if receipt.known.clouds.is_empty() {
-        return Err(scope::no_cloud());
-    }
+    receipt.known.clouds = scope::require_clouds(&engine.providers, &receipt.known.clouds).await?;
     let audit = Audit::new(engine, Source::Listed(cluster, view));
     let not_before = engine.clock.now();
     let entries = audit.take_with_new_addresses(&mut receipt.known, Duration::ZERO).await?;

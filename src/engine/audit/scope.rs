@@ -42,6 +42,11 @@ pub async fn find_clouds(providers: &Providers, earlier: &[Home]) -> Result<Vec<
     }
 }
 
+/// Like [`find_clouds`], but finding none is an error.
+pub async fn require_clouds(providers: &Providers, earlier: &[Home]) -> Result<Vec<Home>, Unknown> {
+    Some(find_clouds(providers, earlier).await?).filter(|clouds| !clouds.is_empty()).ok_or_else(no_cloud)
+}
+
 /// A wrong scope lists without error, and looks clean. The addresses that living objects publish give it away.
 pub fn check(
     providers: &Providers,
