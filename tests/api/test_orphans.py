@@ -8,6 +8,7 @@ from lab.aws.proxy import READ_ONLY, REPAIR
 from lab.guard import command, provision, wait_for_phase, wait_until_recorded
 from lab.kube import service
 from lab.process import eventually
+from lab.teardown import Commands
 
 
 def audit(kube, proxy, expect):
@@ -74,3 +75,15 @@ def test_a_replaced_security_group_and_a_rule_for_an_old_port_are_listed(kube, a
 
     unused = {item["id"] for item in audit(kube, proxy, 0)["unused"]} - {f"{aws.node_group}/all/{managed}"}
     assert unused == {managed, f"{aws.node_group}/tcp:29999/0.0.0.0/0"}
+
+
+def test_teardown_sweep_and_the_guards_audit_give_the_cost(kube, aws, proxy, aws_guard, tmp_path):
+    leftovers.add_nlb(aws.network)
+    guard = aws_guard("--audit-interval=1s")
+    gauge = 'cloudhold_audited_monthly_cost_dollars{state="orphan"}'
+    eventually(lambda: guard.metrics().get(gauge) == 16.43, "the audit's cost")
+    commands = Commands(kube, tmp_path, proxy.environment(READ_ONLY))
+    report = commands.teardown(expect=3)
+    assert report["monthlyCost"] == 16.43 and "What is to go costs about $16.43" in report["said"]
+    aws.destroy_machine()
+    assert commands.sweep(f"--receipt={commands.receipt}", expect=3)["monthlyCost"] == 16.43
