@@ -22,7 +22,7 @@ from lab.process import run
         (["run", "--listen=99999"], "--listen"),
         (["run", "--admin-listen=somewhere"], "--admin-listen"),
         (["run", "--webhook-url=http://127.0.0.1"], "--webhook-url"),
-        (["run", "--cert-dir=/nonexistent"], "--cert-dir"),
+        (["run", "--cert-dir=no-such-folder"], "--cert-dir"),
         (["run", "--repair-limit=0"], "--repair-limit"),
         (["run", "--repair", "--dry-run"], "--dry-run"),
         (["why", "web"], "KIND/NAME"),

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -43,11 +44,17 @@ def free_port() -> int:
     raise RuntimeError("no free port")
 
 
+@functools.cache
+def _home() -> tempfile.TemporaryDirectory[str]:
+    """Some tools write to their home, and as root would create any folder that is named there."""
+    return tempfile.TemporaryDirectory(prefix="cloudhold-home-")
+
+
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """No proxy, no profile, and no falling back to a cloud's metadata address."""
     return {
         "PATH": os.environ["PATH"],
-        "HOME": "/nonexistent",
+        "HOME": _home().name,
         "AWS_EC2_METADATA_DISABLED": "true",
         "GCE_METADATA_HOST": "127.0.0.1:1",
         # No test needs a public authority, and reading the system's is a third of a short command's work.

@@ -101,7 +101,7 @@ def test_sweep_cannot_tell_with_a_kubeconfig_that_does_not_work(kube, aws, proxy
     writer.audit(f"--receipt={writer.receipt}", expect=0)
     aws.destroy_machine()
     config = yaml.safe_load(kube.kubeconfig.read_text())
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "/nonexistent"}
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": f"{tmp_path}/missing"}
     config["users"].append({"name": "broken", "user": {"exec": plugin}})
     working = config["contexts"][0]
     broken = {"name": "broken", "context": working["context"] | {"user": "broken"}}
@@ -114,7 +114,7 @@ def test_sweep_cannot_tell_with_a_kubeconfig_that_does_not_work(kube, aws, proxy
         (tmp_path / "other").write_text(text)
         done = command(kube, *arguments, env=writer.env, expect=expect)
         assert cause in done.stdout + done.stderr
-    one_is_missing = {**writer.env, "KUBECONFIG": f"/nonexistent:{kube.kubeconfig}"}
+    one_is_missing = {**writer.env, "KUBECONFIG": f"{tmp_path}/missing:{kube.kubeconfig}"}
     done = run([tools.cloudhold(), *arguments[:2], "--repair", "-y"], one_is_missing, expect=1)
     assert "its API server answers" in done.stderr
     assert proxy.writes() == []
