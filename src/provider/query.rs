@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use crate::{
     cluster::View,
     domain::{
-        Finding, Node, ObjectRef, Record, Scope, Subject, address, kinds::Classes, receipt::Receipt,
+        Finding, Node, ObjectRef, Record, Scope, Subject, address,
+        kinds::Classes,
+        receipt::{Outcome, Receipt},
         volume::Volume,
     },
 };
@@ -53,6 +55,12 @@ impl<'a> AssetQuery<'a> {
     /// The ids of this kind that were ever seen to be the cluster's.
     pub fn on_record(self, kind: &str) -> impl Iterator<Item = &'a str> {
         self.receipt.attributed().filter(move |line| line.kind == kind).map(|line| &*line.id)
+    }
+
+    /// The kinds of what a sweep without a receipt has found so far. Only flags then say where the cluster was.
+    pub fn kinds_found_by_name(self) -> impl Iterator<Item = &'a str> {
+        let lines = self.receipt.resources.iter().filter(|_| self.receipt.cluster.uid.is_empty());
+        lines.filter(|line| line.outcome != Outcome::Unattributed).map(|line| &*line.kind)
     }
 
     /// The handles of the known volumes that `points_at_it` accepts.

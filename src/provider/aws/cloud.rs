@@ -58,8 +58,7 @@ impl Cloud for Aws {
     }
 
     async fn signs_of_life(&self, query: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
-        let AssetQuery { cluster: query, nodes, .. } = query;
-        life::signs(self, Place::of(query.scope)?, &self.inventory(query).await?.value, nodes).await
+        life::signs(self, query, &self.inventory(query.cluster).await?.value).await
     }
 
     async fn list_assets(&self, category: Category, query: AssetQuery<'_>) -> Result<AssetListing, Unknown> {

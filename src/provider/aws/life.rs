@@ -9,7 +9,10 @@ use super::{
     owner::cluster_names,
     wire::{self, Tags, Wrapped},
 };
-use crate::domain::{KarpenterMachine, Node, Sign, SignsOfLife, Unknown};
+use crate::{
+    domain::{KarpenterMachine, Node, Sign, SignsOfLife, Unknown},
+    provider::AssetQuery,
+};
 
 /// EKS describes the interfaces of a control plane with this and the cluster's name.
 const CONTROL_PLANE: &str = "Amazon EKS ";
@@ -20,12 +23,8 @@ pub struct InNetwork<'a> {
     pub interfaces: Vec<&'a wire::Interface>,
 }
 
-pub async fn signs(
-    aws: &Aws,
-    place: Place<'_>,
-    inventory: &Inventory,
-    nodes: &[Node],
-) -> Result<SignsOfLife, Unknown> {
+pub async fn signs(aws: &Aws, asked: AssetQuery<'_>, inventory: &Inventory) -> Result<SignsOfLife, Unknown> {
+    let (place, nodes) = (Place::of(asked.cluster.scope)?, asked.nodes);
     let (session, api) = (&aws.session, aws.session.api(place.region));
     let interfaces = place.list_in_vpcs::<wire::InterfacePage>(session, "DescribeNetworkInterfaces");
     let groups = api.try_list::<Wrapped<wire::ScalingGroupPage>>(Call::new(
@@ -54,7 +53,36 @@ pub async fn signs(
         }
         Err(failure) => failure.into_sign(),
     };
-    Ok(SignsOfLife { scaling_groups, registry, ..network.signs(place, nodes, was_a_cluster) })
+    let signs = SignsOfLife { scaling_groups, registry, ..network.signs(place, nodes, was_a_cluster) };
+    if was_a_cluster || asked.kinds_found_by_name().next().is_none() {
+        return Ok(signs);
+    }
+    let call = Call::new(Service::Ec2, "DescribeInstances").with("IncludeManagedResources", "true");
+    let in_region = api.list::<wire::ReservationPage>(call).await?;
+    let is_registered = match signs.registry {
+        Sign::Absent => api.eks_cluster(place.cluster).await.map_err(|it| it.unknown)?.is_some(),
+        _ => false,
+    };
+    let in_region = in_region.iter().flat_map(|it| it.instances_set.iter());
+    Ok(doubt_if_namesake_lives(signs, place, is_registered, in_region))
+}
+
+/// For a VPC in which nothing shows that a cluster had this name. A controller can make load balancers in another
+/// VPC than its cluster's.
+pub fn doubt_if_namesake_lives<'a>(
+    mut signs: SignsOfLife,
+    place: Place,
+    is_registered: bool,
+    in_region: impl IntoIterator<Item = &'a wire::Instance>,
+) -> SignsOfLife {
+    let has_namesake =
+        is_registered || in_region.into_iter().any(|it| !it.is_terminated() && is_tagged(&it.tag_set, place));
+    if has_namesake && matches!(signs.registry, Sign::Absent | Sign::Unavailable(_)) {
+        signs.registry = Sign::Failed(Unknown::new(
+            "a cluster of this name lives in another VPC, and these may be its own",
+        ));
+    }
+    signs
 }
 
 fn is_tagged(tags: &Tags, place: Place) -> bool {

@@ -333,13 +333,8 @@ async fn signs(api: Api<'_>, place: Place<'_>, listings: &Listings) -> SignsOfLi
         Ok(true) => life::registry(api, place).await,
         Ok(false) => Sign::Absent,
     };
-    // A controller can make load balancers in another VPC than its cluster's.
-    let has_namesake = is_registered == Ok(true)
-        || listings.instances.iter().any(|it| !it.is_terminated() && is_own_name(&it.tag_set));
-    if has_namesake && !was_a_cluster && signs.registry == Sign::Absent {
-        signs.registry = Sign::Failed(Unknown::new(
-            "a cluster of this name lives in another VPC, and these may be its own",
-        ));
+    if was_a_cluster {
+        return signs;
     }
-    signs
+    life::doubt_if_namesake_lives(signs, place, is_registered == Ok(true), &listings.instances)
 }

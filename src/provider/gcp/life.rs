@@ -1,5 +1,7 @@
 //! What shows that a cluster lives, also while it has no machines.
 
+use std::collections::BTreeSet;
+
 use super::{
     Gcp, Place,
     cloud::is_own_neg,
@@ -12,6 +14,9 @@ use crate::{
     domain::{Node, Sign, SignsOfLife, Unknown},
     provider::AssetQuery,
 };
+
+pub const ONLY_SHARED_FIREWALLS: &str =
+    "it has only firewalls in a Shared VPC, so the cluster may live in another project";
 
 pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unknown> {
     let AssetQuery { cluster: query, nodes, receipt, .. } = asked;
@@ -56,6 +61,12 @@ pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unkn
         Ok(clusters) => (Sign::Absent, clues.find_among(&clusters)),
         Err(sign) => (clues.find_among(&gke::traced(project)), sign),
     };
+    let registry = match registry {
+        Sign::Absent | Sign::Unavailable(_) if may_be_elsewhere(gcp, place, asked).await? => {
+            Sign::Failed(Unknown::new(ONLY_SHARED_FIREWALLS))
+        }
+        sign => sign,
+    };
     Ok(SignsOfLife {
         machines: Sign::of(machine),
         karpenter_machines: Vec::new(),
@@ -65,6 +76,15 @@ pub async fn signs(gcp: &Gcp, asked: AssetQuery<'_>) -> Result<SignsOfLife, Unkn
         control_plane,
         registry,
     })
+}
+
+/// Every project of a Shared VPC sees the firewalls of all its clusters, but only its own machines and GKE clusters.
+async fn may_be_elsewhere(gcp: &Gcp, place: Place<'_>, asked: AssetQuery<'_>) -> Result<bool, Unknown> {
+    if BTreeSet::from_iter(asked.kinds_found_by_name()) != BTreeSet::from(["firewall"]) {
+        return Ok(false);
+    }
+    Ok(place.network_project != place.project
+        || gcp.api.get(&format!("projects/{}", place.project), &[]).await?["xpnProjectStatus"] == "HOST")
 }
 
 /// Installers such as kops put the cluster's name in those of its groups, with dashes for its dots.

@@ -12,7 +12,7 @@ use super::{
     gke::{self, GkeCluster},
     inferred::uid_name_of,
     inventory::{self, Inventory, aggregated_path},
-    life::is_installers_group,
+    life::{ONLY_SHARED_FIREWALLS, is_installers_group},
     machines, names,
     preflight::{LOST_UID, is_uuid},
     project::Project,
@@ -335,9 +335,7 @@ impl<'a> Candidate<'a> {
                 Sign::Absent if self.tags.is_empty() => {
                     unknown("no firewall shows which machines or which GKE cluster it had")
                 }
-                Sign::Absent if *is_host && has_only_firewalls => {
-                    unknown("this is a Shared VPC host, so the cluster may live in another project")
-                }
+                Sign::Absent if *is_host && has_only_firewalls => unknown(ONLY_SHARED_FIREWALLS),
                 sign => sign,
             },
         };

@@ -152,6 +152,23 @@ def test_names_that_may_be_a_living_clusters(moto, proxy, writer, tmp_path):
     assert states(report) == [("porp", "unknown"), ("prod", "unknown")] and proxy.writes() == []
 
 
+@pytest.mark.parametrize("is_on_eks", [True, False])
+def test_a_sweep_by_name_doubts_a_namesake_in_another_vpc_as_a_scan_does(
+    moto, proxy, writer, tmp_path, is_on_eks
+):
+    home, peered = Network(moto, "prod"), Network(moto, "prod")
+    life.register_with_eks(home) if is_on_eks else AwsCluster(home, None, tmp_path)
+    flags = ["--cluster-name=prod", f"--aws-vpc-id={peered.vpc}", "--repair", "--yes", "--settle=1s"]
+    sweep = [tools.cloudhold(), "sweep", *flags]
+    run(sweep, writer, expect=0)
+    leftovers.add_nlb(peered)
+    assert "lives in another VPC" in run(sweep, writer, expect=4).stdout and proxy.writes() == []
+
+    leftovers.add_classic(peered)
+    run(sweep, writer, expect=0)
+    assert everything(moto) == set()
+
+
 def test_a_dead_namesake_of_a_cluster_with_a_scaling_group(moto, writer):
     living = Network(moto, "ci")
     life.add_empty_scaling_group(living)

@@ -102,6 +102,23 @@ def test_google_cloud_without_evidence(cloud):
 
 
 @pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_a_sweep_by_name_leaves_firewalls_that_may_be_another_projects(cloud):
+    compute, before = cloud.compute, cloud.resources()
+    for project in ("theirs", "neighbour"):
+        compute.add_project(f"{project}-project", compute.project)
+    compute.add("global/firewalls/k8s-fw-l7--0123456789abcdef", {"targetTags": ["gke-theirs-0a1b2c3d-node"]})
+    sweep = [tools.cloudhold(), "sweep", "--cluster-name=theirs", "--gcp-region=us-central1"]
+    sweep += ["--gcp-cluster-uid=0123456789abcdef", "--repair", "--yes", "--settle=1s"]
+    for project in (compute.project, "neighbour-project"):
+        said = run([*sweep, f"--gcp-project={project}"], cloud.environment(), expect=4).stdout
+        assert "may live in another project" in said and cloud.resources() > before
+
+    compute.add("global/httpHealthChecks/k8s-0123456789abcdef-node")
+    run([*sweep, f"--gcp-project={compute.project}"], cloud.environment())
+    assert cloud.resources() == before
+
+
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
 def test_google_cloud_with_only_the_uid_of_kube_system(cloud):
     compute, uid, before = cloud.compute, str(uuid.uuid4()), cloud.resources()
     start = "k8s2-" + "".join(
