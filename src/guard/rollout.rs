@@ -16,6 +16,8 @@ use crate::{
 };
 
 const RECHECK: Duration = Duration::from_secs(2);
+/// A Deployment does not count a pod that is stopping, and that pod answers reviews for up to this long.
+const TIME_TO_STOP: Duration = Duration::from_secs(10);
 
 pub async fn wait_for_older_replicas(cluster: &Cluster, view: &View) {
     let mut has_told = false;
@@ -24,6 +26,9 @@ pub async fn wait_for_older_replicas(cluster: &Cluster, view: &View) {
             info!("Gateways are guarded once every replica has been updated");
         }
         sleep(RECHECK).await;
+    }
+    if has_told && !has_guarded_gateways(view) {
+        sleep(TIME_TO_STOP).await;
     }
 }
 

@@ -1,6 +1,7 @@
 """The Gateways of the AWS Load Balancer Controller, whose resources are seeded."""
 
 import json
+import time
 
 import pytest
 import yaml
@@ -147,8 +148,10 @@ def test_no_gateway_is_recorded_while_an_older_replica_runs(kube, aws_guard):
         guard, edge = aws_guard(), kube.create("gateways", gateway("edge", "alb"))
         eventually(lambda: "once every replica has been updated" in guard.log(), "the reason in the log")
         steadily(lambda: not is_guarded(kube) and not kube.items("footprints"), "no Gateway is guarded", 3)
+        rolled_out_at = time.monotonic()
         set_replicas(updated=2)
         wait_for_phase(kube, edge, "Live")
+        assert time.monotonic() - rolled_out_at > 10, "a stopping pod still answers reviews"
         guard.kill()
         set_replicas(updated=1)
         guard.start()
