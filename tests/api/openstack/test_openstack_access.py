@@ -42,12 +42,19 @@ def test_every_kind_of_credentials(kube, cloud, project, tmp_path):
         "application_credential_id": made["id"],
         "application_credential_secret": made["secret"],
     }
+    private = {"auth": secure, "cacert": str(servers.folder / "ca.crt")}
+    mutual = private | {"auth": secure | {"auth_url": f"https://127.0.0.1:{servers.ports['keystone-mtls']}"}}
+    secret = {"application_credential_secret": made["secret"]}
     clouds = {
-        "private": {"auth": secure, "cacert": str(servers.folder / "ca.crt")},
+        "private": private,
         "untrusted": {"auth": secure},
+        "certified": mutual | {"cert": private["cacert"], "key": str(servers.folder / "ca.key")},
+        "uncertified": mutual,
+        "split": private | {"auth": {key: secure[key] for key in secure.keys() - secret.keys()}},
     }
     (folder := tmp_path / ".config/openstack").mkdir(parents=True)
     (folder / "clouds.yaml").write_text(json.dumps({"clouds": clouds}))
+    (folder / "secure.yaml").write_text(json.dumps({"clouds": {"split": {"auth": secret}}}))
     of_trust = f"user-id={trustee}\npassword={PASSWORD}\ntrust-id={trust['id']}"
     of_clouds = tmp_path / "uses-clouds.conf"
     of_clouds.write_text(f"[Global]\nuse-clouds=true\ncloud=private\nclouds-file={folder}/clouds.yaml\n")
@@ -57,13 +64,14 @@ def test_every_kind_of_credentials(kube, cloud, project, tmp_path):
         of_clouds,
     ]
     ways = [{"OPENSTACK_CLOUD_CONFIG": str(path)} for path in files] + [
-        {"HOME": str(tmp_path), "OS_CLOUD": "private"}
+        {"HOME": str(tmp_path), "OS_CLOUD": name} for name in ("private", "certified", "split")
     ]
     for env in ways:
         assert ids(Commands(kube, tmp_path, env, *cloud.flags).audit(expect=3)["orphans"]) == {group}, env
 
     mistakes = [
         ({"HOME": str(tmp_path), "OS_CLOUD": "untrusted"}, "certificate"),
+        ({"HOME": str(tmp_path), "OS_CLOUD": "uncertified"}, "/auth/tokens"),
         ({"HOME": str(tmp_path), "OS_CLOUD": "typo"}, "it has no cloud typo"),
         (project.environment() | {"OS_PASSWORD": "hunter2"}, "HTTP 401"),
         (project.environment() | {"OS_REGION_NAME": "Two"}, "no load-balancer endpoint in the region Two"),

@@ -81,15 +81,18 @@ class Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
     request_queue_size = 64
 
 
-def main(name: str, port: str, tls_port: str = "") -> None:
+def main(name: str, port: str, *tls_ports: str) -> None:
+    """The second of `tls_ports` asks for a client's certificate."""
     sys.argv[1:] = ["--config-file", f"{name}.conf"]
     application = with_faults(importlib.import_module(f"{name}.wsgi.api").application)
     if name == "octavia":
         start_octavia_worker()
-    if tls_port:
+    for tls_port, mode in zip(tls_ports, (ssl.CERT_NONE, ssl.CERT_REQUIRED), strict=False):
         secure = simple_server.make_server("127.0.0.1", int(tls_port), application, Server)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain("ca.crt", "ca.key")
+        context.load_verify_locations("ca.crt")
+        context.verify_mode = mode
         secure.socket = context.wrap_socket(secure.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=secure.serve_forever, daemon=True).start()
     simple_server.make_server("127.0.0.1", int(port), application, Server).serve_forever()

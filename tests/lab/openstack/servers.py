@@ -159,7 +159,7 @@ def _stand_in(folder: Path, request: Request) -> Response:
 
 
 def start(folder: Path, cleanup: contextlib.ExitStack) -> None:
-    servers = Servers(folder, {name: free_port() for name in (*_SERVICES, "keystone-tls")})
+    servers = Servers(folder, {name: free_port() for name in (*_SERVICES, "keystone-tls", "keystone-mtls")})
     (folder / "ports.json").write_text(json.dumps(servers.ports))
     (folder / "writes").touch()
     _configure(servers)
