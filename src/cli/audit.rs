@@ -14,9 +14,12 @@ use super::{
 use crate::{
     cluster::View,
     domain::{Cost, Home, text},
-    engine::{assets::Assets, audit, cleanup::ReceiptStore},
+    engine::{assets::Assets, audit, cleanup::ReceiptStore, orphans::released_owner},
     guard::settings::Settings,
-    rules::entries::{Class, Entry},
+    rules::{
+        entries::{Class, Entry},
+        verdict::Verdict,
+    },
 };
 
 const MOST_COMMANDS: usize = 10;
@@ -117,18 +120,16 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<Exit> {
 /// One for all the orphans that may go, one for each that must be named, and one for each object with stranded resources.
 fn next_commands(view: &View, entries: &[Entry]) -> Vec<String> {
     let command = |entry: &Entry| {
-        let is_refused = entry.verdict.clone().refusal();
-        match (entry.class(), entry.owner.object()) {
-            (Class::Stranded, Some(object)) => Some((2, format!("cloudhold repair {}", object.arguments()))),
-            (Class::Orphan, Some(object))
-                if view.footprint(&object.uid).is_some_and(|it| it.record().is_released())
-                    || is_refused
-                        .as_ref()
-                        .is_some_and(|reason| reason.contains(&object.repair_of_orphan())) =>
-            {
-                Some((1, object.repair_of_orphan()))
+        let to_name =
+            released_owner(view, entry).or(entry.owner.object().filter(|_| entry.finding.must_be_named));
+        match (entry.class(), to_name) {
+            (Class::Stranded, _) => {
+                Some((2, format!("cloudhold repair {}", entry.owner.object()?.arguments())))
             }
-            (Class::Orphan, _) if is_refused.is_none() => Some((0, "cloudhold repair --orphans".into())),
+            (Class::Orphan, Some(object)) => Some((1, object.repair_of_orphan())),
+            (Class::Orphan, None) if !matches!(entry.verdict, Verdict::Refuse(_)) => {
+                Some((0, "cloudhold repair --orphans".into()))
+            }
             _ => None,
         }
     };

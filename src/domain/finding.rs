@@ -43,6 +43,8 @@ pub struct Finding {
     pub addresses: Box<[String]>,
     /// A reason never to delete it, which does not stop it from holding the object.
     pub obstacle: Option<String>,
+    /// The obstacle falls away if a person names the object.
+    pub must_be_named: bool,
     /// A machine or address that it sends traffic to, which exists and is none of the cluster's Nodes.
     pub serves: Option<Box<str>>,
     /// A backend in this cluster that is healthy, or whose health cannot be read.
@@ -140,6 +142,7 @@ impl Finding {
             checks: Checks::default(),
             addresses: Box::default(),
             obstacle: None,
+            must_be_named: false,
             serves: None,
             healthy_backend: None,
             left_to: None,

@@ -34,6 +34,11 @@ pub struct Orphans<'a> {
     listed: BTreeSet<ResourceId>,
 }
 
+/// Someone may have released it in order to keep its resources, so those go only if it is named.
+pub fn released_owner<'e>(view: &View, entry: &'e Entry) -> Option<&'e ObjectRef> {
+    entry.found_for.iter().find(|it| view.footprint(&it.uid).is_some_and(|it| it.record().is_released()))
+}
+
 impl<'a> Orphans<'a> {
     pub async fn find(
         engine: &'a Engine,
@@ -62,9 +67,7 @@ impl<'a> Orphans<'a> {
             |entry: &Entry| named.is_none_or(|named| entry.found_for.iter().any(|it| it.answers_to(named)));
         entries.retain(|entry| entry.class() == Class::Orphan && is_chosen(entry));
         for entry in entries.iter_mut().filter(|_| named.is_none()) {
-            let is_released =
-                |it: &&ObjectRef| view.footprint(&it.uid).is_some_and(|it| it.record().is_released());
-            if let Some(object) = entry.found_for.iter().find(is_released) {
+            if let Some(object) = released_owner(view, entry) {
                 let command = object.repair_of_orphan();
                 entry.verdict = Verdict::Refuse(format!(
                     "{object} was released on purpose; if nothing needs it, run `{command}`"

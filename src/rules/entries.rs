@@ -134,7 +134,9 @@ impl MergedFindings {
         if caution(&other) > caution(best) {
             best.standing = other.standing;
         }
-        best.obstacle = best.obstacle.take().or(other.obstacle);
+        if best.obstacle.is_none() {
+            (best.obstacle, best.must_be_named) = (other.obstacle, other.must_be_named);
+        }
         best.serves = best.serves.take().or(other.serves);
         best.healthy_backend = best.healthy_backend.take().or(other.healthy_backend);
         best.is_unused &= other.is_unused;
