@@ -28,6 +28,8 @@ pub struct SurveyedCluster {
     pub signs: SignsOfLife,
     /// The evidence that the cloud's registry once had it. Without that, the registry's silence proves nothing.
     pub was_managed: Option<String>,
+    /// A living cluster whose controller may have been given this one's name, to take over its load balancers.
+    pub possible_successor: Option<String>,
     pub resources: Vec<SurveyedResource>,
     /// Where a sweep finds the resources, if it can.
     pub scope: Option<Scope>,

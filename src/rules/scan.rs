@@ -80,7 +80,15 @@ fn state_of(cluster: &SurveyedCluster) -> (State, String) {
         (Life::Dead(unread), _) if !unread.is_empty() => {
             (State::Unknown, format!("could not look for {}", unread.join("; ")))
         }
-        (Life::Dead(_), Some(evidence)) => (State::Dead, evidence.clone()),
+        (Life::Dead(_), Some(evidence)) => match &cluster.possible_successor {
+            Some(other) => (
+                State::NoSignOfLife,
+                format!(
+                    "{evidence}, but a controller of {other}, which lives in its network, may use its name"
+                ),
+            ),
+            None => (State::Dead, evidence.clone()),
+        },
         (Life::Dead(_), None) => (
             State::NoSignOfLife,
             "no machine here is marked as its own; a sweep also checks what it sends traffic to".into(),
@@ -116,7 +124,10 @@ impl Selection {
     pub fn objection(&self, row: &Row, now: Timestamp) -> Option<String> {
         let fits =
             row.cluster.name.as_ref().zip(self.pattern.as_ref()).is_some_and(|(name, it)| it.matches(name));
-        Some(match row.age(now) {
+        // A scan deletes no disk, and one may be from an earlier cluster of the same name.
+        let is_dated =
+            |it: &SurveyedResource| it.created_at.is_some() && it.category != Some(Category::Volumes);
+        Some(match row.age(now).filter(|_| row.counted(&self.also).any(is_dated)) {
             _ if !row.is_lifeless() => "it may be alive".into(),
             _ if row.counted(&self.also).next().is_none() => "it has left nothing that counts".into(),
             _ if row.cluster.scope.is_none() => "a sweep cannot reach what it has left".into(),
@@ -171,6 +182,13 @@ mod tests {
         assert!(!is_swept(cluster(true, &[Some(2 * DAY), Some(DAY / 2)]), DAY, None));
         assert!(!is_swept(cluster(true, &[None]), DAY, None));
         assert!(is_swept(cluster(true, &[None]), Duration::ZERO, None));
+    }
+
+    #[test]
+    fn an_old_disk_lends_no_age_to_what_would_be_deleted() {
+        let mut cluster = cluster(true, &[None, Some(30 * DAY)]);
+        cluster.resources[1].category = Some(Category::Volumes);
+        assert!(!is_swept(cluster, DAY, None));
     }
 
     #[test]

@@ -4,7 +4,8 @@ import json
 
 from lab.aws import leftovers
 from lab.aws.cloud import NLB
-from lab.aws.proxy import READ_ONLY, REPAIR
+from lab.aws.proxy import READ_ONLY, REPAIR, Fault, Reply
+from lab.aws.stacks import Nlb
 from lab.guard import command, provision, wait_for_phase, wait_until_recorded
 from lab.kube import service
 from lab.process import eventually
@@ -32,6 +33,19 @@ def test_all_that_audit_proves_is_deleted_and_nothing_else(kube, aws, proxy):
     assert proxy.writes() == []
     command(kube, *repair, "--yes", env=proxy.environment(REPAIR))
     assert aws.moto.resources() == living
+
+
+def test_an_orphan_whose_target_answers_with_the_wrong_code_may_be_serving(kube, aws, proxy):
+    nlb = Nlb(aws, "web")
+    kube.delete("services", "web")
+    health = "<State>unhealthy</State><Reason>Target.ResponseCodeMismatch</Reason>"
+    body = f"<member><Target><Id>{aws.instance}</Id></Target><TargetHealth>{health}</TargetHealth></member>"
+    for name in ("TargetHealthDescriptions", "DescribeTargetHealthResult", "DescribeTargetHealthResponse"):
+        body = f"<{name}>{body}</{name}>"
+    proxy.faults = [Fault("DescribeTargetHealth", Reply(200, body))]
+    repair = ["repair", "--orphans", "--yes"]
+    assert "may be serving" in command(kube, *repair, env=proxy.environment(REPAIR), expect=3).stdout
+    assert nlb.resources <= aws.moto.resources()
 
 
 def test_a_released_leak_has_a_cost_and_goes_only_when_it_is_named(kube, aws, proxy, aws_guard):

@@ -81,13 +81,12 @@ async fn read(api: Api<'_>, inventory: &Inventory, resource: &ResourceId) -> Res
             Call::new(Service::Elb, "DescribeTargetHealth").with("TargetGroupArn", &group.target_group_arn);
         let health = api.call_unless_missing::<Wrapped<wire::TargetHealthDescriptions>>(&call).await?;
         let targets = health.into_iter().flat_map(|health| health.result.target_health_descriptions);
-        details.backends.extend(targets.map(|target| Backend {
-            healthy: Some(!matches!(
-                &*target.target_health.state,
-                "unhealthy" | "unused" | "draining" | "unhealthy.draining"
-            )),
-            id: target.target.id,
-        }));
+        details.backends.extend(
+            targets.map(|target| Backend {
+                healthy: Some(target.target_health.may_serve()),
+                id: target.target.id,
+            }),
+        );
     }
     Ok(details)
 }

@@ -90,40 +90,47 @@ fn is_tagged(tags: &Tags, place: Place) -> bool {
 }
 
 impl InNetwork<'_> {
-    /// A controller's --cluster-name is free text. Only other tags show that a cluster here had this name.
+    /// A controller's --cluster-name is free text. Only other tags show that a cluster here had this name. People
+    /// also add that tag to the group of a cluster whose controller has another name, as the controller needs it.
     pub fn names_cluster<'g>(
         &self,
         place: Place,
         groups: impl IntoIterator<Item = &'g wire::SecurityGroup>,
     ) -> bool {
+        let has_no_other = |tags| cluster_names(tags).all(|name| place.is_cluster(name));
         self.instances.iter().any(|it| is_tagged(&it.tag_set, place))
-            || groups.into_iter().any(|it| is_tagged(&it.tag_set, place))
+            || groups.into_iter().any(|it| is_tagged(&it.tag_set, place) && has_no_other(&it.tag_set))
+    }
+
+    /// The names of the clusters that have a machine or a control plane here.
+    pub fn living_names(&self) -> impl Iterator<Item = &str> {
+        let running = self.instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
+        let control_planes =
+            self.interfaces.iter().filter_map(|it| it.description.strip_prefix(CONTROL_PLANE));
+        running.flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes)
     }
 
     /// It leaves the scaling groups and the registry out.
     pub fn signs(&self, place: Place, nodes: &[Node], was_a_cluster: bool) -> SignsOfLife {
         let Self { instances, interfaces } = self;
-        let running = || instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
+        let running = instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
         let of_karpenter = instances.iter().filter(|it| pool_of(it, place).is_some());
         let karpenter_machines = of_karpenter
             .map(|it| KarpenterMachine { id: it.instance_id.clone(), is_ending: it.is_ending() })
             .collect();
-        let machine = running()
+        let machine = running
             .filter(|it| pool_of(it, place).is_none())
             .find(|it| {
                 is_tagged(&it.tag_set, place)
                     || nodes.iter().filter_map(instance_id).any(|id| id == it.instance_id)
             })
             .map(|alive| format!("its instance {} is {}", alive.instance_id, alive.instance_state.name));
-        let control_planes =
-            || interfaces.iter().filter_map(|it| Some((it.description.strip_prefix(CONTROL_PLANE)?, it)));
-        let control_plane =
-            control_planes().find(|(name, _)| place.is_cluster(name)).map(|(_, interface)| {
-                format!("its EKS control plane has the interface {}", interface.network_interface_id)
-            });
-        let mut living =
-            running().flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes().map(|it| it.0));
-        let machines = match living.next().filter(|_| machine.is_none() && !was_a_cluster) {
+        let mut control_planes =
+            interfaces.iter().filter_map(|it| Some((it.description.strip_prefix(CONTROL_PLANE)?, it)));
+        let control_plane = control_planes.find(|(name, _)| place.is_cluster(name)).map(|(_, interface)| {
+            format!("its EKS control plane has the interface {}", interface.network_interface_id)
+        });
+        let machines = match self.living_names().next().filter(|_| machine.is_none() && !was_a_cluster) {
             Some(other) => Sign::Failed(Unknown::new(format!(
                 "nothing shows that {} was a cluster's name, and it may be what a controller calls the living cluster \
                  {other} in the same VPC; sweep with a receipt",

@@ -49,6 +49,8 @@ struct Sorted {
     resources: BTreeMap<Key, Vec<SurveyedResource>>,
     /// For each cluster that was on EKS, the resource that shows it.
     on_eks: BTreeMap<Key, String>,
+    /// The clusters that have a load balancer's resource with their name only from a controller's flag.
+    named_by_flag: BTreeSet<Key>,
 }
 
 pub async fn regions(aws: &Aws, regions: &Regions) -> Result<Vec<String>, Unknown> {
@@ -97,6 +99,9 @@ pub async fn run(aws: &Aws, region: &str) -> Result<Survey, Unknown> {
             was_managed: (sorted.on_eks.iter())
                 .find(|(other, _)| other.0 == key.0 && (vpc.is_none() || other.1 == key.1))
                 .map(|(_, id)| format!("{id} shows that it was on EKS, which no longer has it")),
+            possible_successor: (listings.in_network(place).living_names())
+                .find(|other| *other != place.cluster && sorted.named_by_flag.contains(&key))
+                .map(str::to_owned),
             scope: is_reachable.then(|| place.scope()),
             sweep_commands: Vec::from_iter(is_reachable.then(|| {
                 format!(
@@ -175,6 +180,9 @@ impl Sorted {
         let name = only_name(tags);
         let key =
             (name.map(str::to_owned), vpc.filter(|vpc| name.is_some() && !vpc.is_empty()).map(str::to_owned));
+        if resource.category.is_none() && key.1.is_some() && cluster_names(tags).next().is_none() {
+            self.named_by_flag.insert(key.clone());
+        }
         self.resources.entry(key).or_default().push(resource.ignored_if(is_opted_out(tags)));
     }
 
@@ -287,13 +295,22 @@ impl Sorted {
     }
 }
 
+impl Listings {
+    fn in_network(&self, place: Place) -> InNetwork<'_> {
+        InNetwork {
+            instances: self.instances.iter().filter(|it| is_in(place, &it.vpc_id)).collect(),
+            interfaces: self.interfaces.iter().filter(|it| is_in(place, &it.vpc_id)).collect(),
+        }
+    }
+}
+
 /// With no VPC in the place, every cluster of that name in the region counts.
+fn is_in(place: Place, vpc: &Option<String>) -> bool {
+    place.vpc.is_empty() || vpc.as_deref() == Some(place.vpc)
+}
+
 async fn signs(api: Api<'_>, place: Place<'_>, listings: &Listings) -> SignsOfLife {
-    let is_here = |vpc: &Option<String>| place.vpc.is_empty() || vpc.as_deref() == Some(place.vpc);
-    let network = InNetwork {
-        instances: listings.instances.iter().filter(|it| is_here(&it.vpc_id)).collect(),
-        interfaces: listings.interfaces.iter().filter(|it| is_here(&it.vpc_id)).collect(),
-    };
+    let (network, is_here) = (listings.in_network(place), |vpc| is_in(place, vpc));
     let groups = listings.security_groups.iter().filter(|it| is_here(&it.vpc_id));
     let was_a_cluster = place.vpc.is_empty() || network.names_cluster(place, groups);
     let mut signs = network.signs(place, &[], was_a_cluster);

@@ -232,7 +232,16 @@ pub struct Target {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TargetHealth {
-    pub state: String,
+    state: String,
+    reason: String,
+}
+
+impl TargetHealth {
+    /// A target that answers its health check with the wrong code gets traffic once all targets are unhealthy.
+    pub fn may_serve(&self) -> bool {
+        self.reason == "Target.ResponseCodeMismatch"
+            || !matches!(&*self.state, "unhealthy" | "unused" | "draining" | "unhealthy.draining")
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -82,8 +82,7 @@ impl Cloud for Azure {
     async fn cluster_names(&self, query: ClusterQuery<'_>) -> Result<BTreeSet<String>, Unknown> {
         let place = Place::of(query.scope)?;
         let (_, inventory) = self.listings.inventory(&self.api, place, Vec::new(), query.not_before).await?;
-        let of_balancers =
-            inventory.balancers.iter().map(|it| it.name().trim_end_matches("-internal").to_owned());
+        let of_balancers = inventory.balancers.iter().filter_map(|it| machines::cluster_name(it));
         let of_addresses =
             inventory.public_ips.iter().filter_map(|ip| ip.tag(CLUSTER_TAGS)).map(str::to_lowercase);
         Ok(of_balancers.chain(of_addresses).collect())

@@ -1,5 +1,7 @@
 //! Whose machines are in a load balancer's pools. Load balancers have no tag that names a cluster.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
@@ -12,6 +14,8 @@ use super::{
 };
 use crate::domain::{Node, Unknown};
 
+pub const DEFAULT_NAME: &str = "kubernetes";
+
 pub struct Machines<'a> {
     nodes: &'a [Node],
     /// The network interfaces in the cluster's resource group, apart from those of scale sets.
@@ -23,6 +27,17 @@ pub fn is_named_after(balancer: &Value, cluster: &str) -> bool {
     match balancer.list(POOLS) {
         [] => has_name(balancer, cluster, "-internal"),
         pools => pools.iter().any(|pool| is_pool_named(pool, cluster)),
+    }
+}
+
+/// `None` if the pools leave a choice, as when Services have pools of their own.
+pub fn cluster_name(balancer: &Value) -> Option<String> {
+    let own = balancer.name().trim_end_matches("-internal").to_owned();
+    let pools = balancer.list(POOLS).iter().map(|pool| pool.name().trim_end_matches("-ipv6").to_owned());
+    let mut names = BTreeSet::from_iter(pools);
+    match [own, DEFAULT_NAME.into()].into_iter().find(|name| is_named_after(balancer, name)) {
+        None if names.len() == 1 => names.pop_first(),
+        name => name,
     }
 }
 

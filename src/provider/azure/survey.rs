@@ -13,7 +13,7 @@ use super::{
     balancers::{FRONTEND, FRONTENDS},
     config::Config,
     life,
-    machines::attached,
+    machines::{DEFAULT_NAME, attached, cluster_name, is_named_after, members},
     owner::{CLUSTER_TAGS, uid_name_of},
     private_links::PRIVATE_LINK,
     resource::{
@@ -28,8 +28,6 @@ use crate::domain::{
     names, parse,
     survey::{Regions, Survey, SurveyedCluster, SurveyedResource},
 };
-
-const DEFAULT_NAME: &str = "kubernetes";
 
 /// The group, and the cluster's name if that is known.
 type Key = (String, Option<String>);
@@ -111,9 +109,10 @@ pub async fn run(azure: &Azure, subscription: &str, regions: &Regions) -> Result
             if let Some(registered) = registered {
                 cluster.signs.registry = Sign::Found(format!("AKS has the cluster {}", registered.name()));
             } else if cluster.signs.machines == Sign::NotLookedFor {
-                cluster.signs = signs(azure, Place::of(&scope)?).await.unwrap_or_else(|unknown| {
-                    SignsOfLife { machines: Sign::Failed(unknown), ..SignsOfLife::absent() }
-                });
+                cluster.signs =
+                    signs(azure, Place::of(&scope)?, aks_name.is_some()).await.unwrap_or_else(|unknown| {
+                        SignsOfLife { machines: Sign::Failed(unknown), ..SignsOfLife::absent() }
+                    });
             }
             let shown = registered.map(Resource::name).or(aks_name.map(str::to_owned));
             Ok::<_, Unknown>(SurveyedCluster {
@@ -135,10 +134,19 @@ pub async fn run(azure: &Azure, subscription: &str, regions: &Regions) -> Result
     Ok(survey)
 }
 
-async fn signs(azure: &Azure, place: Place<'_>) -> Result<SignsOfLife, Unknown> {
+async fn signs(azure: &Azure, place: Place<'_>, is_of_aks: bool) -> Result<SignsOfLife, Unknown> {
     let now = azure.environment.clock.now();
     let (_, inventory) = azure.listings.inventory(&azure.api, place, Vec::new(), now).await?;
-    life::signs(&azure.api, place, &inventory, &[]).await
+    let mut signs = life::signs(&azure.api, place, &inventory, &[]).await?;
+    // Only AKS is known to keep its machines in the group of its load balancers.
+    let has_addresses = |it: &Value| is_named_after(it, place.cluster) && !members(it).is_empty();
+    if !is_of_aks && signs.machines == Sign::Absent && inventory.balancers.iter().any(|it| has_addresses(it))
+    {
+        signs.machines = Sign::Failed(Unknown::new(
+            "its pool lists addresses, and their machines may be in another resource group",
+        ));
+    }
+    Ok(signs)
 }
 
 fn own_group(item: &Value) -> String {
@@ -157,7 +165,7 @@ impl Sorted {
     fn add_frontends(&mut self, balancer: &Value, scale_sets: &[Value]) {
         // The machines may be in another group than their load balancer.
         let scale_set = scale_sets.iter().find(|set| life::joins_pool_of(set, balancer));
-        let key = (own_group(balancer), Some(balancer.name().trim_end_matches("-internal").to_owned()));
+        let key = (own_group(balancer), cluster_name(balancer));
         for frontend in balancer.list(FRONTENDS) {
             let Some(uid_name) = uid_name_of(&frontend.name()).map(str::to_owned) else { continue };
             self.owners.insert(uid_name, key.clone());

@@ -93,12 +93,12 @@ pub async fn run(gcp: &Gcp, project: &str, regions: &Regions) -> Result<Survey, 
     let listings = list(gcp, unnamed, own["xpnProjectStatus"] == "HOST").await?;
     let (candidates, unowned) = sort(unnamed, &listings.inventory);
     let mut survey = Survey::default();
-    // A service project sees the firewalls of every cluster in the network.
-    let is_here =
-        |it: &&Candidate| it.members.iter().any(|member| member.path.split('/').nth(1) == Some(project));
-    survey.clusters.extend(candidates.iter().filter(is_here).map(|it| it.describe(unnamed, &listings)));
-    let unowned = unowned.into_iter().filter(|it| it.path.split('/').nth(1) == Some(project));
-    for resource in unowned {
+    let is_here = |resource: &&Resource| resource.path.split('/').nth(1) == Some(project);
+    let (here, in_host): (Vec<_>, Vec<_>) = candidates.iter().partition(|it| it.members.iter().any(is_here));
+    survey.clusters.extend(here.iter().map(|it| it.describe(unnamed, &listings)));
+    // A service project sees the firewalls of every cluster in the network, and cannot tell its dead ones from others'.
+    let in_host = in_host.iter().filter(|it| !matches!(it.signs(&listings).registry, Sign::Found(_)));
+    for resource in unowned.into_iter().filter(is_here).chain(in_host.flat_map(|it| it.members.clone())) {
         add_loose(&mut survey, None, region_of(resource), listings.surveyed(resource));
     }
     match inventory::list_each(&gcp.api, &aggregated_path(unnamed, DISKS), None, Listed::read).await {
@@ -308,6 +308,7 @@ impl<'a> Candidate<'a> {
             was_managed: of_gke.map(|tag| {
                 format!("its firewalls are for GKE's machines {tag}, and GKE no longer has that cluster")
             }),
+            possible_successor: None,
             resources: self.members.iter().map(|it| listings.surveyed(it)).collect(),
             scope: self.id.or(self.kube_system_uid).map(|_| place.scope()),
             sweep_commands: by_newer_names.into_iter().chain(self.id).filter_map(command).collect(),

@@ -169,6 +169,20 @@ def test_a_sweep_by_name_doubts_a_namesake_in_another_vpc_as_a_scan_does(
     assert everything(moto) == set()
 
 
+def test_a_successor_in_the_vpc_may_have_kept_the_dead_clusters_name_for_its_controller(moto, proxy, writer):
+    blue = Network(moto, "blue")
+    leftovers.mark_as_eksctls(blue)
+    leftovers.add_nlb(blue)
+    life.add_control_plane_interface(blue.named("green"))
+    of_green = assets.add_cluster_security_group(blue.named("green"))
+    blue.tag(of_green)
+    assert row_of(scan(writer, *REPAIR_ALL, "--match=*", expect=4), "blue")["state"] == "unknown"
+
+    blue.tag(moto.ec2.create_security_group(GroupName="pods", Description="-", VpcId=blue.vpc)["GroupId"])
+    row = row_of(scan(writer, *REPAIR_ALL, expect=3), "blue")
+    assert (row["state"], proxy.writes()) == ("noSignOfLife", []) and "green" in row["evidence"]
+
+
 def test_a_dead_namesake_of_a_cluster_with_a_scaling_group(moto, writer):
     living = Network(moto, "ci")
     life.add_empty_scaling_group(living)
@@ -212,6 +226,12 @@ def test_what_appears_after_the_plan_is_not_deleted(moto, proxy, writer):
             new = leftovers.add_nlb(network)
         assert "has appeared since the plan" in scanning.result()["sweeps"][0]["cause"]
     assert new in everything(moto)
+
+
+def test_a_log_gets_the_progress_on_stderr(reader):
+    done = run([tools.cloudhold(), "scan", *IN_ALL], reader)
+    assert re.findall(r"Reading aws: (\d) of 3 done", done.stderr) == list("0123")
+    assert "Reading aws" not in done.stdout
 
 
 def test_wrong_usage(reader):

@@ -102,6 +102,15 @@ def test_google_cloud_without_evidence(cloud):
 
 
 @pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_a_service_project_lists_the_hosts_firewalls_that_may_be_its_dead_clusters(cloud):
+    cloud.compute.add_project("service-project", cloud.compute.project)
+    name = "k8s-0123456789abcdef-node-http-hc"
+    cloud.compute.add(f"global/firewalls/{name}", {"targetTags": ["gke-old-0a1b2c3d-node"]})
+    row = row_of(scan(cloud.environment(), "--gcp-project=service-project", expect=0), None)
+    assert any(each.endswith(name) for each in listed(row))
+
+
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
 def test_a_sweep_by_name_leaves_firewalls_that_may_be_another_projects(cloud):
     compute, before = cloud.compute, cloud.resources()
     for project in ("theirs", "neighbour"):
@@ -191,3 +200,29 @@ def test_azure(cloud):
     assert cloud.resources() == before - made[0] - made[1]
     follow_advice(row_of(report, "ci-10"), env)
     assert cloud.resources() == before - made[0] - made[1] - made[2]
+
+
+def add_lone_azure_balancer(cloud, name, addresses):
+    """Its group has no machines, and its pool is named after the cluster ci-1. Returns its frontends."""
+    simulator, balancer = cloud.simulator, resource_id("loadBalancers", name, "lone")
+    simulator.add_group("lone")
+    public = azure.add_public_ip(simulator, "outbound", "lone")
+    azure.add_frontend(simulator, balancer, "outbound", public_ip=public["id"])
+    frontend = azure.add_frontend(simulator, balancer, "a" * 32, subnet=cloud.cluster.subnet)
+    azure.add_ip_pool(simulator, balancer, "ci-1", cloud.cluster.network, addresses)
+    return {frontend["id"].lower()}
+
+
+@pytest.mark.parametrize("cloud", ["azure-assets"], indirect=True)
+def test_an_azure_pool_of_addresses_may_serve_machines_in_another_group(cloud):
+    add_lone_azure_balancer(cloud, "ci-1", cloud.cluster.node_addresses())
+    before = cloud.resources()
+    report = scan(cloud.environment(), *REPAIR_ALL, "--match=*", expect=4)
+    assert (states(report), cloud.resources()) == ([("ci-1", "unknown")], before)
+
+
+@pytest.mark.parametrize("cloud", ["azure-assets"], indirect=True)
+def test_an_azure_cluster_is_named_by_its_pool_and_not_by_its_load_balancer(cloud):
+    frontends, before = add_lone_azure_balancer(cloud, "edge", []), cloud.resources()
+    follow_advice(row_of(scan(cloud.environment(), expect=3), "ci-1"), cloud.environment())
+    assert frontends <= before and cloud.resources() == before - frontends
