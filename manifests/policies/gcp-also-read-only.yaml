@@ -8,6 +8,7 @@ includedPermissions:
   - compute.packetMirrorings.list
   - compute.routers.list
   - compute.routes.list
+  - compute.serviceAttachments.list
   - compute.snapshots.list
   - compute.subnetworks.list
   - compute.targetInstances.list

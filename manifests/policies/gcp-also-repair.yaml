@@ -12,6 +12,7 @@ includedPermissions:
   - compute.routes.delete
   - compute.routes.get
   - compute.routes.list
+  - compute.serviceAttachments.list
   - compute.snapshots.list
   - compute.subnetworks.list
   - compute.targetInstances.list

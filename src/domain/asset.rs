@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Proof, ResourceId};
@@ -43,6 +44,8 @@ pub enum Role {
     },
     /// One of the cluster's components made it, and has stopped using it.
     Unused,
+    /// The same, but nothing shows of which cluster.
+    UnusedByAnyCluster,
     /// The managed control plane made it, and normally deletes it when it goes.
     OfControlPlane,
     /// The text says who removes it. cloudhold never does.
@@ -60,6 +63,9 @@ pub struct Storage {
     pub handles: Vec<String>,
     /// The machine that has the disk, or what else keeps it busy.
     pub attached_to: Option<String>,
+    /// Each machine that has the disk, as the provider id of its Node would end, in lower case.
+    pub machines: Vec<String>,
+    pub created_at: Option<Timestamp>,
     /// It is marked for this cluster, which is not known to be ours. A cluster that was restored from a backup has
     /// volumes that point at its source's disks.
     pub other_cluster: Option<String>,

@@ -177,6 +177,8 @@ impl Assets {
                 read.left_out = other_drivers(&others);
                 note_volumes(&mut known.volumes, &read.volumes, self.reads.contains_key(&category));
                 known.has_read_volumes = true;
+                known.may_lack_volumes_since =
+                    (sources.situation == Situation::Living).then_some(sources.not_before);
             }
             Category::Machines => match karpenter_objects(cluster, view).await {
                 Ok((opted_out, others)) => {
@@ -192,19 +194,16 @@ impl Assets {
     async fn read_clouds(
         &self,
         category: Category,
-        Sources { engine, situation, balancers, not_before, .. }: Sources<'_>,
+        Sources { engine, living, situation, balancers, not_before }: Sources<'_>,
         in_cluster: InCluster,
         receipt: &mut Receipt,
     ) -> CategoryRead {
         let InCluster { volumes, gateways, has_pools, left_out, failure } = in_cluster;
         let nodes = receipt.known.note_nodes(Vec::new());
-        let (known, mut read) = (
-            &receipt.known,
-            CategoryRead { left_out, failures: Vec::from_iter(failure), ..CategoryRead::default() },
-        );
+        let mut read =
+            CategoryRead { left_out, failures: Vec::from_iter(failure), ..CategoryRead::default() };
         let mut name_in_cloud = None;
-        let facts = Facts { situation, known, volumes: &volumes, gateways: &gateways, balancers };
-        for Home { provider, scope } in &known.clouds {
+        for Home { provider, scope } in &receipt.known.clouds.clone() {
             let Ok(cloud) = engine.providers.cloud(provider) else { continue };
             if !cloud.profile().assets.contains(&category) {
                 let may_have_some = matches!(category, Category::Volumes | Category::Network) || has_pools;
@@ -222,6 +221,12 @@ impl Assets {
             };
             match cloud.list_assets(category, query).await {
                 Ok(AssetListing { assets, failures, doubts, left_out, cluster_name }) => {
+                    // The receipt of a cluster that is gone may lack its last Nodes.
+                    if living.is_some() {
+                        receipt.known.note_attachments(&assets);
+                    }
+                    let known = &receipt.known;
+                    let facts = Facts { situation, known, volumes: &volumes, gateways: &gateways, balancers };
                     read.entries.extend(assets::judge(cloud.name(), category, assets, &facts));
                     read.failures.extend(failures);
                     read.doubts.extend(doubts);
@@ -231,13 +236,16 @@ impl Assets {
                 Err(failure) => read.failures.push(failure),
             }
         }
-        let may_be_own = |entry: &AssetEntry| {
-            entry.state == State::Unattributed && entry.finding.resource.kind != "snapshot"
-        };
-        if category == Category::Volumes && !known.has_read_volumes && read.entries.iter().any(may_be_own) {
-            read.doubts.push(
-                "no receipt has the cluster's volumes, so the unattributed disks may be its own".into(),
-            );
+        if read.entries.iter().any(|entry| entry.may_be_own) {
+            read.doubts.push(String::from(match (category, receipt.known.has_read_volumes) {
+                (Category::Volumes, false) => {
+                    "no receipt has the cluster's volumes, so the unattributed disks may be its own"
+                }
+                (Category::Volumes, true) => {
+                    "an unattributed disk is newer than the receipt, so it may be the cluster's own"
+                }
+                _ => "what is unattributed in the cluster's network may be its own",
+            }));
         }
         receipt.known.name_in_cloud = name_in_cloud.or(receipt.known.name_in_cloud.take());
         read

@@ -67,6 +67,8 @@ pub struct AssetEntry {
     /// It is left over, and a controller, the cloud or cloudhold may still remove it.
     pub is_awaited: bool,
     pub is_changing: bool,
+    /// It is unattributed, and nothing speaks against its being this cluster's leftover.
+    pub may_be_own: bool,
     /// It may be deleted only once the cloud's list of clusters says that the cluster is gone.
     pub needs_proof_of_death: bool,
     pub size_gib: Option<u64>,
@@ -112,6 +114,7 @@ fn entry(provider: &'static str, category: Category, asset: Asset, facts: &Facts
         removed_by: BY_CLOUDHOLD,
         is_awaited: true,
         is_changing,
+        may_be_own: false,
         needs_proof_of_death: false,
         size_gib: None,
         claim: None,
@@ -131,6 +134,11 @@ fn entry(provider: &'static str, category: Category, asset: Asset, facts: &Facts
         (_, Role::Machine { pool, is_active }) => entry.judge_machine(&pool, is_active, facts),
         (_, Role::GatewayPart { gateway }) => entry.judge_gateway_part(gateway, facts),
         (_, Role::Unused) => {}
+        (_, Role::UnusedByAnyCluster) if entry.finding.is_leftover() => {
+            entry.stays(State::Unattributed, BY_YOU);
+            entry.may_be_own = true;
+        }
+        (_, Role::UnusedByAnyCluster) => {}
         (_, Role::OfControlPlane) => match facts.situation {
             Situation::Gone { is_proven } => entry.require_proof_of_death(is_proven),
             Situation::Living | Situation::Emptied => {
@@ -186,7 +194,7 @@ impl AssetEntry {
 
     fn judge_disk(&mut self, storage: Storage, facts: &Facts) {
         let known = self.describe(&storage, facts);
-        let Some(first) = known.first() else { return self.judge_disk_without_volume(&storage) };
+        let Some(first) = known.first() else { return self.judge_disk_without_volume(&storage, facts) };
         let existing =
             Vec::from_iter(facts.volumes.iter().filter(|it| known.iter().any(|own| own.is_same(it))));
         let is_claimed = existing.iter().any(|volume| volume.binding != Binding::Released);
@@ -197,7 +205,13 @@ impl AssetEntry {
             return self.stays(State::InUse, if has(ReclaimPolicy::Retain) { BY_YOU } else { "its driver" });
         }
         let is_opted_out = known.iter().any(|volume| volume.opted_out);
-        let all_stay = is_opted_out || !self.finding.is_leftover() || storage.other_cluster.is_some();
+        let other_machine =
+            facts.known.other_machines.get(&self.finding.resource.id).and_then(BTreeSet::first);
+        let of_another =
+            (storage.other_cluster.as_ref().map(|it| format!("it is marked for the cluster {it}")))
+                .or(other_machine
+                    .map(|it| format!("it is or was attached to {it}, which was never seen as a Node")));
+        let all_stay = is_opted_out || !self.finding.is_leftover() || of_another.is_some();
         let protected = known
             .iter()
             .filter(|it| all_stay || has(ReclaimPolicy::Retain) && it.policy != ReclaimPolicy::Retain);
@@ -208,10 +222,9 @@ impl AssetEntry {
         if has(ReclaimPolicy::Retain) {
             return self.keep("its policy is Retain");
         }
-        if let Some(other) = &storage.other_cluster {
+        if let Some(sign) = of_another {
             self.is_awaited = false;
-            return self
-                .leave_to(BY_YOU, &format!("it is marked for the cluster {other}, so its claim stays too"));
+            return self.leave_to(BY_YOU, &format!("{sign}, so its claim stays too"));
         }
         self.is_awaited = self.is_changing
             || known.iter().any(|it| it.policy == ReclaimPolicy::Delete && it.binding != Binding::Unclaimed);
@@ -229,9 +242,15 @@ impl AssetEntry {
         self.volumes = Some(existing.into_iter().cloned().collect());
     }
 
-    fn judge_disk_without_volume(&mut self, storage: &Storage) {
+    fn judge_disk_without_volume(&mut self, storage: &Storage, facts: &Facts) {
         match (self.finding.proof, &storage.made_for, &storage.attached_to) {
-            (Proof::None, ..) => self.stays(State::Unattributed, BY_YOU),
+            (Proof::None, ..) => {
+                let is_newer = |since| storage.created_at.is_none_or(|time| time >= since);
+                self.may_be_own = !facts.known.has_read_volumes
+                    || matches!(facts.situation, Situation::Gone { .. })
+                        && facts.known.may_lack_volumes_since.is_some_and(is_newer);
+                self.stays(State::Unattributed, BY_YOU);
+            }
             (_, None, _) => self.stays(State::Others, "the installer, or its machine's deletion"),
             _ => {
                 self.is_awaited = self.is_changing;

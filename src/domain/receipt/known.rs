@@ -1,12 +1,14 @@
 //! What must be remembered of a cluster to find its resources again. A receipt stores it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    Home, Identity, Makes, Node, ObjectRef, Record, Release, Sighting, Subject, Unknown,
+    Asset, Home, Identity, Makes, Node, ObjectRef, Record, Release, Sighting, Subject, Unknown,
     address::{self, Unseen},
+    asset::Role,
     volume::Volume,
 };
 
@@ -27,6 +29,12 @@ pub struct KnownCluster {
     /// Without this, an empty list of volumes says nothing.
     #[serde(default, rename = "hasReadVolumes", skip_serializing_if = "std::ops::Not::not")]
     pub has_read_volumes: bool,
+    /// When the volumes were last read, unless a teardown then kept new claims out.
+    #[serde(rename = "mayLackVolumesSince", skip_serializing_if = "Option::is_none")]
+    pub may_lack_volumes_since: Option<Timestamp>,
+    /// By the id of a volume's disk, the machines that had it and were never seen as Nodes.
+    #[serde(default, rename = "otherMachines", skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_machines: BTreeMap<String, BTreeSet<String>>,
     /// Karpenter's NodePools that are opted out.
     #[serde(default, rename = "optedOutPools", skip_serializing_if = "BTreeSet::is_empty")]
     pub opted_out_pools: BTreeSet<String>,
@@ -190,6 +198,25 @@ impl KnownCluster {
         living.extend(Vec::from_iter(former));
         self.nodes.extend(ids);
         living
+    }
+
+    /// A machine is forgotten only when it turns out to be a Node, since a disk is often detached for a moment.
+    pub fn note_attachments(&mut self, assets: &[Asset]) {
+        for Asset { finding, role, .. } in assets {
+            if let Role::Disk(storage) = role
+                && !storage.handles.is_empty()
+            {
+                let machines = self.other_machines.entry(finding.resource.id.clone()).or_default();
+                machines.extend(storage.machines.iter().cloned());
+            }
+        }
+        let nodes = Vec::from_iter(self.nodes.iter().map(|id| id.to_lowercase()));
+        self.other_machines.retain(|_, machines| {
+            machines.retain(|machine| {
+                !nodes.iter().any(|node| node.strip_suffix(machine).is_some_and(|start| start.ends_with('/')))
+            });
+            !machines.is_empty()
+        });
     }
 
     pub fn note_gateway(&mut self, gateway: &Subject, opted_out: bool) {

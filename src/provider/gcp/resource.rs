@@ -27,7 +27,7 @@ pub const ROUTERS: &str = "routers";
 
 pub const FORWARDING_RULE: &str = "forwarding-rule";
 
-const KINDS: [(&str, &str); 25] = [
+const KINDS: [(&str, &str); 26] = [
     (FORWARDING_RULES, FORWARDING_RULE),
     (ADDRESSES, "address"),
     (TARGET_POOLS, "target-pool"),
@@ -50,6 +50,7 @@ const KINDS: [(&str, &str); 25] = [
     (SUBNETWORKS, "subnetwork"),
     ("networkAttachments", "network-attachment"),
     ("packetMirrorings", "packet-mirroring"),
+    ("serviceAttachments", "service-attachment"),
     ("targetInstances", "target-instance"),
     ("targetVpnGateways", "target-vpn-gateway"),
     ("vpnGateways", "vpn-gateway"),

@@ -1,5 +1,7 @@
 """The scenarios that every kind of disk, machine and network leftover must pass, on every cloud."""
 
+import time
+
 import pytest
 
 from lab import storage
@@ -120,6 +122,27 @@ def test_the_disk_is_marked_for_another_cluster(cloud, kube, run):
     run.kill_cluster()
     (disk,) = run.sweep(ALSO, expect=3)["volumes"]
     assert disk["id"] == restored.handle and "marked for the cluster c10" in disk["blockedBy"]
+
+
+def test_a_restored_volume_whose_disk_is_on_another_clusters_machine(cloud, kube, run):
+    restored = cloud.disk_of(cloud.volume("restored"))
+    detach_own, detach = cloud.attach(run.disk, is_to_node=True), cloud.attach(restored, is_to_node=False)
+    cloud.use_current_policies()
+    plan = run.commands().teardown("--also=volumes", "--dry-run", expect=0)
+    assert plan["furtherUndeleted"] == [f"PersistentVolumeClaim {kube.namespace}/data"]
+    run.save_receipt()
+    detach_own(), detach()
+    cloud.destroy_machines()
+    (disk,) = run.sweep(ALSO, expect=3)["volumes"]
+    assert disk["id"] == restored and "never seen as a Node" in disk["blockedBy"]
+
+
+def test_a_disk_that_is_newer_than_the_receipt(cloud, run):
+    run.kill_cluster()
+    time.sleep(1)  # moto tells a disk's age in whole seconds.
+    later = cloud.add_disk("pvc-later", "data").lower()
+    assert "newer than the receipt" in run.sweep(ALSO, expect=4)["cause"]
+    assert run.left() == set() and later in cloud.assets()
 
 
 def test_the_policy_changed_or_the_volume_vanished(cloud, kube, run):

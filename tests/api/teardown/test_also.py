@@ -217,3 +217,22 @@ def test_a_sweep_keeps_the_machines_of_a_pool_that_was_opted_out(kube, aws, prox
     aws.destroy_machine()
     swept = commands.sweep(f"--receipt={commands.receipt}", "--also=machines", "--repair", expect=0)
     assert (asset_states(swept)[machine], proxy.writes()) == ("kept", [])
+
+
+def test_an_interface_of_the_cni_that_names_no_cluster_is_not_called_someone_elses(aws, proxy, commands):
+    ec2, description = aws.moto.ec2, "aws-K8S-i-0123456789abcdef0"
+    made = ec2.create_network_interface(SubnetId=aws.network.subnets[0], Description=description)
+    interface = made["NetworkInterface"]["NetworkInterfaceId"]
+    commands.audit(f"--receipt={commands.receipt}", expect=0)
+    aws.destroy_machine()
+    sweep = [f"--receipt={commands.receipt}", "--also=network", "--repair"]
+    assert asset_states(commands.sweep(*sweep, expect=4))[interface] == "unattributed"
+    ec2.create_tags(Resources=[interface], Tags=tags({"cloudhold-ignore": ""}))
+    assert (asset_states(commands.sweep(*sweep, expect=0))[interface], proxy.writes()) == ("kept", [])
+
+
+def test_a_machine_of_an_older_karpenter_is_not_missed(aws, commands):
+    machine = assets.add_karpenter_machine(aws.network)
+    aws.moto.ec2.delete_tags(Resources=[machine], Tags=[{"Key": "karpenter.sh/nodepool"}])
+    aws.moto.ec2.create_tags(Resources=[machine], Tags=tags({"karpenter.sh/provisioner-name": "default"}))
+    assert [item["id"] for item in commands.teardown("--also=machines", expect=3)["machines"]] == [machine]

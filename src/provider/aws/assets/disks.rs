@@ -53,15 +53,22 @@ pub(super) async fn list(search: Search<'_>) -> AssetListing {
 }
 
 fn volume(search: Search, volume: &wire::Volume) -> Option<Asset> {
-    let (tags, attachment) =
-        (&volume.tag_set, volume.attachment_set.iter().find(|it| it.status != "detached"));
-    let attached_to =
-        attachment.map(|it| it.instance_id.clone().unwrap_or_else(|| "a resource that AWS manages".into()));
-    let storage = Storage { size_gib: volume.size, attached_to, ..storage(search, &volume.volume_id, tags) };
+    let tags = &volume.tag_set;
+    let mut attachments = volume.attachment_set.iter().filter(|it| it.status != "detached");
+    let machines = Vec::from_iter(
+        attachments.clone().map(|it| it.instance_id.clone().unwrap_or("a resource that AWS manages".into())),
+    );
+    let storage = Storage {
+        size_gib: volume.size,
+        attached_to: machines.first().cloned(),
+        machines,
+        created_at: volume.create_time.as_deref().and_then(|time| time.parse().ok()),
+        ..storage(search, &volume.volume_id, tags)
+    };
     let is_unclaimed = storage.made_for.is_some() && storage.attached_to.is_none();
     let mut asset =
         asset(search, ResourceId::new(VOLUME, &volume.volume_id), tags, is_unclaimed, storage, Role::Disk)?;
-    asset.is_changing = volume.status == "deleting" || attachment.is_some_and(|it| it.status == "detaching");
+    asset.is_changing = volume.status == "deleting" || attachments.any(|it| it.status == "detaching");
     if !matches!(&*volume.status, "available" | "in-use" | "error") {
         asset.finding.obstruct(format!("its state is {}", volume.status));
     }

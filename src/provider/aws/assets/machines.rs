@@ -19,6 +19,8 @@ use crate::{
 
 /// Karpenter itself gives up on a machine that has not become a Node by then.
 const TIME_TO_REGISTER: Duration = Duration::from_secs(900);
+/// Karpenter wrote the second before version 0.32.
+const POOL_KEYS: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
 /// A scaling group would replace its instance, and Auto Mode's go with the cluster.
 const OTHERS_KEYS: [&str; 3] =
     ["aws:autoscaling:groupName", "aws:ec2:managed-launch", "eks:kubernetes-node-pool-name"];
@@ -27,7 +29,7 @@ const OTHERS_KEYS: [&str; 3] =
 pub fn pool_of<'a>(instance: &'a wire::Instance, place: Place) -> Option<&'a str> {
     let tags = &instance.tag_set;
     let is_karpenters = is_only_of(tags, place) && OTHERS_KEYS.iter().all(|key| tags.get(key).is_none());
-    tags.get("karpenter.sh/nodepool").filter(|_| is_karpenters && !instance.is_terminated())
+    POOL_KEYS.iter().find_map(|key| tags.get(key)).filter(|_| is_karpenters && !instance.is_terminated())
 }
 
 pub(super) async fn list(search: Search<'_>) -> Result<AssetListing, Unknown> {

@@ -131,7 +131,7 @@ fn is_own_and_gone(Search { query, inventory, .. }: Search, name: &str) -> bool 
     query.on_record(CLASSIC).chain(query.on_record(BALANCER)).any(fits) && !listed.any(|id| fits(id))
 }
 
-/// An interface that this cluster's CNI, or EKS's controller for pods' security groups, made and left detached.
+/// An interface that the CNI, or EKS's controller for pods' security groups, made and left detached.
 fn unused(search: Search, interface: &wire::Interface, instances: &[wire::Instance]) -> Option<Asset> {
     let (Search { place, query, .. }, tags) = (search, &interface.tag_set);
     let is_own_account = interface.owner_id.as_deref().is_none_or(|owner| owner == place.account);
@@ -156,8 +156,18 @@ fn unused(search: Search, interface: &wire::Interface, instances: &[wire::Instan
     let made_at = tags.get("node.k8s.amazonaws.com/createdAt").and_then(|time| time.parse().ok());
     let is_old = made_at.is_some_and(|time| query.cluster.not_before.elapsed_since(time) > TIME_TO_ATTACH);
     let is_abandoned = is_old || instances.iter().all(|other| other.instance_id != instance);
-    (is_abandoned && (was_node || all_cluster_names(tags).next().is_some())).then(|| {
-        asset(&format!("this cluster's CNI made it for {instance}, and it is detached"), Role::Unused)
+    is_abandoned.then(|| {
+        if was_node || all_cluster_names(tags).next().is_some() {
+            return asset(
+                &format!("this cluster's CNI made it for {instance}, and it is detached"),
+                Role::Unused,
+            );
+        }
+        // The CNI tags a cluster's name only if it was given one.
+        let evidence = format!("a CNI made it for {instance}, and nothing shows of which cluster");
+        let mut unproven = asset(&evidence, Role::UnusedByAnyCluster);
+        unproven.finding.proof = Proof::None;
+        unproven
     })
 }
 

@@ -73,13 +73,30 @@ fn user_of(disk: &Value) -> Option<String> {
     machine.or_else(|| (state != "Unattached").then(|| format!("something, as its state is {state:?}")))
 }
 
+/// A disk calls a scale set's machine `SET_3`, and a Node calls it `3`.
+fn provider_id_of(machine: &str) -> String {
+    let id = machine.trim_start_matches('/').to_lowercase();
+    match id.rsplit_once('/').filter(|(parent, _)| parent.contains("/virtualmachinescalesets/")) {
+        Some((parent, name)) => format!("{parent}/{}", name.rsplit('_').next().unwrap_or(name)),
+        None => id,
+    }
+}
+
 fn finding(kind: &str, item: &Value) -> Finding {
     let evidence = "the disk driver made it, and nothing shows for which cluster";
     resource::leftover_without_backends(ResourceId::new(kind, &item.id()), Proof::None, evidence)
 }
 
 fn disk(search: Search, item: &Value, ignored_group: Option<&str>) -> Option<Asset> {
-    let storage = Storage { attached_to: user_of(item), ..storage(search, item, &item.id()) };
+    let shared_by = item["managedByExtended"].as_array().into_iter().flatten();
+    let machines =
+        shared_by.chain([&item["managedBy"]]).filter_map(Value::as_str).filter(|id| !id.is_empty());
+    let storage = Storage {
+        attached_to: user_of(item),
+        machines: machines.map(provider_id_of).collect(),
+        created_at: item.text("timeCreated").parse().ok(),
+        ..storage(search, item, &item.id())
+    };
     if storage.handles.is_empty() && storage.made_for.is_none() {
         return None;
     }
@@ -108,4 +125,19 @@ pub async fn delete(api: &Api, finding: &Finding) -> Result<(), Unknown> {
         return Err(Unknown::new(format!("{} was replaced, tagged or attached meanwhile", finding.resource)));
     }
     Ok(api.delete(&finding.resource.id).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_scale_sets_machine_loses_the_start_of_its_name() {
+        let in_set = "/subscriptions/s/virtualMachineScaleSets/a_b/virtualMachines/a_b_3";
+        assert_eq!(provider_id_of(in_set), "subscriptions/s/virtualmachinescalesets/a_b/virtualmachines/3");
+        assert_eq!(
+            provider_id_of("/subscriptions/s/virtualMachines/a_3"),
+            "subscriptions/s/virtualmachines/a_3"
+        );
+    }
 }

@@ -85,6 +85,8 @@ fn disk(search: &Search, cluster: Option<&str>, item: &Item) -> Option<Asset> {
             .map(|(namespace, name)| format!("{namespace}/{name}")),
         handles: search.query.handles(|volume| points_at(search, volume, &item.resource.path)),
         attached_to: item.resource.users.first().map(|user| name_of(user).to_owned()),
+        machines: item.resource.users.iter().map(|user| provider_id_of(user)).collect(),
+        created_at: item.text("creationTimestamp").parse().ok(),
         other_cluster: None,
     };
     let is_local =
@@ -93,6 +95,11 @@ fn disk(search: &Search, cluster: Option<&str>, item: &Item) -> Option<Asset> {
     let mut asset = asset(search, cluster, item, is_unclaimed, storage, Role::Disk)?;
     asset.is_changing = item.text("status") == "DELETING";
     Some(asset)
+}
+
+/// `PROJECT/ZONE/NAME`, from `projects/PROJECT/zones/ZONE/instances/NAME`.
+fn provider_id_of(machine: &str) -> String {
+    Vec::from_iter(machine.split('/').skip(1).step_by(2)).join("/")
 }
 
 fn snapshot(search: &Search, cluster: Option<&str>, item: &Item) -> Option<Asset> {

@@ -25,9 +25,10 @@ use crate::{
 /// The route controller starts a name with this many characters of the cluster's, and ends it with a Node's UID.
 const ROUTE_PREFIX: usize = 26;
 const UID_LENGTH: usize = 36;
+const DEFAULT_NAME: &str = "kubernetes";
 
 /// The collections whose resources can name a network, apart from the global firewalls and routes.
-const IN_NETWORKS: [&str; 12] = [
+const IN_NETWORKS: [&str; 13] = [
     ADDRESSES,
     BACKEND_SERVICES,
     FORWARDING_RULES,
@@ -37,6 +38,7 @@ const IN_NETWORKS: [&str; 12] = [
     SUBNETWORKS,
     "networkAttachments",
     "packetMirrorings",
+    "serviceAttachments",
     "targetInstances",
     "targetVpnGateways",
     "vpnGateways",
@@ -99,8 +101,14 @@ pub(super) async fn list(search: &Search<'_>) -> Result<AssetListing, Unknown> {
             peerings.map(|name| Asset::of_others(resource(name), "of the network", Asset::BY_ITS_MAKER)),
         );
     }
+    let is_in_network = |item: &Item| networks_of(item).any(|it| networks.contains(it));
+    let subnets = items.iter().filter(|it| it.resource.collection() == SUBNETWORKS && is_in_network(it));
+    let subnets = BTreeSet::from_iter(subnets.map(|subnet| &*subnet.resource.path));
     let is_listed = |item: &&Item| {
-        networks_of(item).any(|it| networks.contains(it)) || clues.is_own(item) || clues.has_name(item)
+        is_in_network(item)
+            || subnets_of(item).any(|it| subnets.contains(it))
+            || clues.is_own(item)
+            || clues.has_name(item)
     };
     listing.assets.extend(all().filter(is_listed).filter_map(|item| clues.asset(item, &is_registered)));
     Ok(listing)
@@ -111,6 +119,12 @@ fn networks_of(item: &Item) -> impl Iterator<Item = &str> {
     interfaces
         .chain([&item.fields])
         .filter_map(|holder| path_of(holder["network"].as_str().or(holder["network"]["url"].as_str())?))
+}
+
+/// An internal address and a service attachment name no network.
+fn subnets_of(item: &Item) -> impl Iterator<Item = &str> {
+    let of_attachment = item.fields["natSubnets"].as_array().into_iter().flatten();
+    of_attachment.chain([&item.fields["subnetwork"]]).filter_map(|link| path_of(link.as_str()?))
 }
 
 impl Clues<'_> {
@@ -143,24 +157,40 @@ impl Clues<'_> {
         item.resource.tags.iter().any(|tag| self.has_stem(tag))
     }
 
+    /// What the route controller may have been given as the cluster's name.
+    fn names(&self) -> impl Iterator<Item = String> {
+        self.machines.cluster.iter().cloned().chain(self.stems.iter().map(|stem| format!("gke-{stem}")))
+    }
+
+    /// The machine that it leads to and the start of its name, if a route controller made it in this project.
+    fn node_route<'a>(&self, route: &'a Item) -> Option<(&'a str, &'a str)> {
+        let node = path_of(route.text("nextHopInstance"))
+            .filter(|_| route.text("description") == "k8s-node-route")
+            .filter(|it| it.starts_with(&format!("projects/{}/", self.search.project.place.project)))?;
+        let name = route.resource.name();
+        Some((node, name.get(..name.len().checked_sub(UID_LENGTH + 1)?)?))
+    }
+
+    fn is_gone(&self, node: &str) -> bool {
+        self.machines.all.iter().all(|machine| machine.resource.path != node)
+    }
+
+    /// Whether it leads to a machine that is gone, and its name does not show it to be another cluster's.
+    fn may_be_own_stale_route(&self, route: &Item) -> bool {
+        self.node_route(route).is_some_and(|(node, start)| {
+            let may_fit = start == DEFAULT_NAME
+                || self.names().next().is_none()
+                || self.names().any(|name| name.get(..ROUTE_PREFIX) == Some(start));
+            may_fit && self.is_gone(node)
+        })
+    }
+
     /// The machine that it leads to, if this cluster's route controller made the route.
     fn node_of_route<'a>(&self, route: &'a Item) -> Option<&'a str> {
-        let node = path_of(route.text("nextHopInstance"))
-            .filter(|_| route.text("description") == "k8s-node-route")?;
-        let name = route.resource.name();
-        let start = name.get(..name.len().checked_sub(UID_LENGTH + 1)?)?;
+        let (node, start) = self.node_route(route)?;
         // Many clusters have the default name, and a long one loses its end.
-        let given = self
-            .machines
-            .cluster
-            .iter()
-            .filter(|it| *it != "kubernetes" && it.len() <= ROUTE_PREFIX)
-            .cloned();
-        let of_gke =
-            self.stems.iter().map(|stem| format!("gke-{stem}")).filter(|it| it.len() <= ROUTE_PREFIX);
-        let is_own = self.nodes.contains(node) || given.chain(of_gke).any(|it| it == start);
-        (is_own && node.starts_with(&format!("projects/{}/", self.search.project.place.project)))
-            .then_some(node)
+        let has_name = start != DEFAULT_NAME && self.names().any(|name| name == start);
+        (has_name || self.nodes.contains(node)).then_some(node)
     }
 
     /// Whether GKE, or a controller in the cluster, made the firewall for the cluster's machines alone.
@@ -203,12 +233,16 @@ impl Clues<'_> {
         let of_others =
             |evidence, removed_by| Some(Asset::of_others(id_of(&resource.path), evidence, removed_by));
         match self.node_of_route(item) {
-            Some(node) if self.machines.all.iter().all(|machine| machine.resource.path != node) => {
+            Some(node) if self.is_gone(node) => {
                 let evidence = format!("this cluster's route to {}, which is gone", name_of(node));
                 Some(Asset::new(item.finding(Proof::Name, &evidence), Role::Unused))
             }
             Some(_) => {
                 of_others("the route to one of the cluster's machines", "its controller, or a later sweep")
+            }
+            None if self.may_be_own_stale_route(item) => {
+                let evidence = "the route to a machine that is gone, and nothing shows of which cluster";
+                Some(Asset::new(item.finding(Proof::None, evidence), Role::UnusedByAnyCluster))
             }
             // A network's own routes go with it.
             None if resource.collection() == ROUTES && resource.name().starts_with("default-route-") => None,

@@ -5,7 +5,7 @@ from functools import partial
 from lab.aws import assets
 from lab.aws.cloud import tags
 from lab.aws.proxy import Fault
-from lab.conformance.assets.cloud import Asset, CloudWithAssets
+from lab.conformance.assets.cloud import Asset, Change, CloudWithAssets
 from lab.conformance.aws import Aws
 from lab.conformance.cloud import IGNORE
 
@@ -24,6 +24,12 @@ class AwsAssets(Aws, CloudWithAssets):
 
     def add_snapshot(self, disk: str) -> str:
         return assets.add_snapshot(self._network, disk)
+
+    def attach(self, disk: str, is_to_node: bool) -> Change:
+        machine = (self._cluster if is_to_node else self._neighbour()).instance
+        attachment = {"VolumeId": disk, "InstanceId": machine, "Device": "/dev/sdf"}
+        self._moto.ec2.attach_volume(**attachment)
+        return partial(self._moto.ec2.detach_volume, **attachment)
 
     def seed_assets(self) -> list[Asset]:
         network, ec2 = self._network, self._moto.ec2
@@ -46,9 +52,7 @@ class AwsAssets(Aws, CloudWithAssets):
             asset(interface, "network"),
             asset(group, "network"),
         ]
-        made[0].use = lambda: ec2.attach_volume(
-            VolumeId=disk, InstanceId=self._neighbour().instance, Device="/dev/sdf"
-        )
+        made[0].use = partial(self.attach, disk, is_to_node=False)
         made[1].protect = partial(
             ec2.modify_instance_attribute, InstanceId=machine, DisableApiTermination={"Value": True}
         )

@@ -1,9 +1,10 @@
 """Managed disks, in the Resource Manager simulator."""
 
 import uuid
+from datetime import UTC, datetime
 from functools import partial
 
-from lab.conformance.assets.cloud import Asset, CloudWithAssets
+from lab.conformance.assets.cloud import Asset, Change, CloudWithAssets
 from lab.conformance.azure import Azure
 from lab.conformance.cloud import IGNORE
 from lab.kube import Json
@@ -29,6 +30,7 @@ class AzureAssets(Azure, CloudWithAssets):
     def add_disk(self, volume: str, claim: str, group: str = _DISK_GROUP) -> str:
         tags = {"k8s-azure-created-by": "kubernetes-azure-dd", "kubernetes.io-created-for-pv-name": volume}
         properties = {"diskSizeGB": SIZE_GIB, "diskState": "Unattached", "uniqueId": str(uuid.uuid4())}
+        properties["timeCreated"] = datetime.now(UTC).isoformat()
         return str(
             self._cloud.put(resource_id("disks", volume, group), {"tags": tags, "properties": properties})[
                 "id"
@@ -42,6 +44,16 @@ class AzureAssets(Azure, CloudWithAssets):
     def _change(self, identifier: str, field: str, values: Json) -> None:
         with self._cloud.edit(identifier) as disk:
             disk[field] |= values
+
+    def attach(self, disk: str, is_to_node: bool) -> Change:
+        def give_to(machine: str | None) -> None:
+            with self._cloud.edit(disk) as item:
+                item["managedBy"] = machine
+                item["properties"]["diskState"] = "Attached" if machine else "Unattached"
+
+        node = self._cluster.nodes[0]["spec"]["providerID"].removeprefix("azure://")
+        give_to(node if is_to_node else resource_id("virtualMachines", "node-0", "production"))
+        return partial(give_to, None)
 
     def seed_assets(self) -> list[Asset]:
         disk = self.disk_of(self.volume("data"))

@@ -43,6 +43,10 @@ class CloudWithAssets(Cloud):
     def add_snapshot(self, disk: str) -> str: ...
 
     @abstractmethod
+    def attach(self, disk: str, is_to_node: bool) -> Change:
+        """To one of the Nodes, or else to another cluster's machine. Returns how to detach it."""
+
+    @abstractmethod
     def seed_assets(self) -> list[Asset]:
         """One of each kind. The first is a disk."""
 

@@ -5,7 +5,7 @@ import uuid
 from functools import partial
 from pathlib import Path
 
-from lab.conformance.assets.cloud import Asset, CloudWithAssets
+from lab.conformance.assets.cloud import Asset, Change, CloudWithAssets
 from lab.conformance.cloud import IGNORE
 from lab.conformance.gcp import Gcp, path_of
 from lab.gcp import GcpCluster
@@ -46,6 +46,11 @@ class GcpAssets(Gcp, CloudWithAssets):
         body = {"sourceDisk": disk, "diskSizeGb": str(SIZE_GIB)}
         return path_of(self._compute.add(f"global/snapshots/snapshot-{uuid.uuid4()}", body))
 
+    def attach(self, disk: str, is_to_node: bool) -> Change:
+        machine = self._cluster.instance("us-central1-a") if is_to_node else f"{_ZONE}/instances/elsewhere"
+        self._compute.update(disk, {"users": [machine]})
+        return partial(self._compute.update, disk, {"users": []})
+
     def _add_route(self, cluster: Cluster, machine: str, description: str = "k8s-node-route") -> str:
         name = f"{cluster.node_tag.removesuffix('-node')}-{uuid.uuid4()}"
         body = {"network": cluster.network, "description": description, "nextHopInstance": machine}
@@ -58,7 +63,7 @@ class GcpAssets(Gcp, CloudWithAssets):
     def seed_assets(self) -> list[Asset]:
         compute, disk, machine = self._compute, self.volume("data").handle, f"{_ZONE}/instances/scaled-down"
         compute.update(disk, {"labels": {"goog-k8s-cluster-name": "c1"}})
-        attach = partial(compute.update, disk, {"users": [f"{_ZONE}/instances/elsewhere"]})
+        attach = partial(self.attach, disk, is_to_node=False)
         return [
             Asset(disk, "volumes", partial(compute.update, disk, {"labels": {IGNORE: ""}}), attach),
             Asset(self._add_route(self._cluster, machine), "network", use=partial(compute.add, machine)),
