@@ -56,6 +56,8 @@ pub struct Sources<'a> {
     /// Unset if the cluster no longer exists. The view has just been filled.
     pub living: Option<(&'a Cluster, &'a View)>,
     pub situation: Situation,
+    /// The cluster has no machine besides the receipt's Nodes.
+    pub knows_all_machines: bool,
     pub balancers: &'a [Entry],
     /// When the read of the load balancers began. Listings since then may be shared with it.
     pub not_before: Timestamp,
@@ -177,8 +179,7 @@ impl Assets {
                 read.left_out = other_drivers(&others);
                 note_volumes(&mut known.volumes, &read.volumes, self.reads.contains_key(&category));
                 known.has_read_volumes = true;
-                known.may_lack_volumes_since =
-                    (sources.situation == Situation::Living).then_some(sources.not_before);
+                known.may_lack_volumes_since = Some(sources.not_before);
             }
             Category::Machines => match karpenter_objects(cluster, view).await {
                 Ok((opted_out, others)) => {
@@ -194,7 +195,7 @@ impl Assets {
     async fn read_clouds(
         &self,
         category: Category,
-        Sources { engine, living, situation, balancers, not_before }: Sources<'_>,
+        Sources { engine, situation, knows_all_machines, balancers, not_before, .. }: Sources<'_>,
         in_cluster: InCluster,
         receipt: &mut Receipt,
     ) -> CategoryRead {
@@ -218,11 +219,11 @@ impl Assets {
                 nodes: &nodes,
                 receipt,
                 is_asked: self.asked.contains(&category),
+                is_by_name: false,
             };
             match cloud.list_assets(category, query).await {
                 Ok(AssetListing { assets, failures, doubts, left_out, cluster_name }) => {
-                    // The receipt of a cluster that is gone may lack its last Nodes.
-                    if living.is_some() {
+                    if knows_all_machines {
                         receipt.known.note_attachments(&assets);
                     }
                     let known = &receipt.known;

@@ -49,6 +49,8 @@ pub struct AssetQuery<'a> {
     pub receipt: &'a Receipt,
     /// The assets may be deleted, so the checks that take a call for each are needed too.
     pub is_asked: bool,
+    /// In the check of life of a sweep: only flags say where the cluster was.
+    pub is_by_name: bool,
 }
 
 impl<'a> AssetQuery<'a> {
@@ -57,9 +59,9 @@ impl<'a> AssetQuery<'a> {
         self.receipt.attributed().filter(move |line| line.kind == kind).map(|line| &*line.id)
     }
 
-    /// The kinds of what a sweep without a receipt has found so far. Only flags then say where the cluster was.
+    /// The kinds of what a sweep by name has found so far.
     pub fn kinds_found_by_name(self) -> impl Iterator<Item = &'a str> {
-        let lines = self.receipt.resources.iter().filter(|_| self.receipt.cluster.uid.is_empty());
+        let lines = self.receipt.resources.iter().filter(move |_| self.is_by_name);
         lines.filter(|line| line.outcome != Outcome::Unattributed).map(|line| &*line.kind)
     }
 

@@ -246,9 +246,10 @@ impl AssetEntry {
         match (self.finding.proof, &storage.made_for, &storage.attached_to) {
             (Proof::None, ..) => {
                 let is_newer = |since| storage.created_at.is_none_or(|time| time >= since);
-                self.may_be_own = !facts.known.has_read_volumes
+                let may_be_missed = !facts.known.has_read_volumes
                     || matches!(facts.situation, Situation::Gone { .. })
                         && facts.known.may_lack_volumes_since.is_some_and(is_newer);
+                self.may_be_own = may_be_missed && self.finding.is_leftover();
                 self.stays(State::Unattributed, BY_YOU);
             }
             (_, None, _) => self.stays(State::Others, "the installer, or its machine's deletion"),

@@ -29,7 +29,7 @@ pub struct KnownCluster {
     /// Without this, an empty list of volumes says nothing.
     #[serde(default, rename = "hasReadVolumes", skip_serializing_if = "std::ops::Not::not")]
     pub has_read_volumes: bool,
-    /// When the volumes were last read, unless a teardown then kept new claims out.
+    /// When the volumes were last read, unless a teardown then removed them and kept new claims out.
     #[serde(rename = "mayLackVolumesSince", skip_serializing_if = "Option::is_none")]
     pub may_lack_volumes_since: Option<Timestamp>,
     /// By the id of a volume's disk, the machines that had it and were never seen as Nodes.
@@ -202,7 +202,7 @@ impl KnownCluster {
 
     /// A machine is forgotten only when it turns out to be a Node, since a disk is often detached for a moment.
     pub fn note_attachments(&mut self, assets: &[Asset]) {
-        for Asset { finding, role, .. } in assets {
+        for Asset { finding, role, .. } in assets.iter().filter(|asset| !asset.is_changing) {
             if let Role::Disk(storage) = role
                 && !storage.handles.is_empty()
             {

@@ -79,6 +79,7 @@ pub async fn once(
         engine,
         living: Some((cluster, view)),
         situation: Situation::Living,
+        knows_all_machines: true,
         balancers: &entries,
         not_before,
     };

@@ -48,7 +48,13 @@ impl Cleanup<'_> {
                 inspect_since: None,
                 is_wanted: &|_| false,
             };
-            let query = AssetQuery { cluster: query, nodes: &nodes, receipt: &self.receipt, is_asked: false };
+            let query = AssetQuery {
+                cluster: query,
+                nodes: &nodes,
+                receipt: &self.receipt,
+                is_asked: false,
+                is_by_name: matches!(self.task, Task::SweepByName { .. }),
+            };
             match async { engine.providers.cloud(&home.provider)?.signs_of_life(query).await }.await {
                 Ok(mut found) => {
                     machines.append(&mut found.karpenter_machines);
@@ -63,6 +69,7 @@ impl Cleanup<'_> {
         {
             signs.push(("its objects in the current context", in_context(kubeconfig, &self.entries).await));
         }
+        self.has_seen_machines |= !machines.is_empty();
         let are_asked = self.assets.asked.contains(&Category::Machines);
         if are_asked && machines.iter().any(|machine| machine.is_ending) {
             self.machines_seen_at = Some(self.read_at);

@@ -102,6 +102,8 @@ pub struct Cleanup<'a> {
     sign_of_life: Option<String>,
     /// When a sweep last saw one of the machines that it terminates in the middle of going.
     machines_seen_at: Option<Timestamp>,
+    /// A sweep has seen machines of the cluster's Karpenter, which the receipt may not have as Nodes.
+    has_seen_machines: bool,
     approved: BTreeSet<ResourceId>,
     approved_objects: Vec<FurtherObject>,
     /// What the operator was last told, so that it is said once.
@@ -161,6 +163,7 @@ impl<'a> Cleanup<'a> {
             not_looked_at: None,
             sign_of_life: None,
             machines_seen_at: None,
+            has_seen_machines: false,
             approved: BTreeSet::new(),
             approved_objects: Vec::new(),
             told_trouble: None,

@@ -129,14 +129,22 @@ impl Cleanup<'_> {
     pub(super) async fn read_assets(&mut self, categories: Vec<Category>, not_before: Timestamp) {
         let living = self.task.source().living();
         let is_proven = self.sign_of_life.is_none() && self.not_looked_at.as_ref().is_some_and(Vec::is_empty);
+        let is_dead = self.sign_of_life.is_none() && self.not_looked_at.is_some();
+        let knows_all_machines = living.is_some() || is_dead && !self.has_seen_machines;
         for category in categories {
             let situation = match living {
                 Some(_) if self.assets.counts(category) => Situation::Emptied,
                 Some(_) => Situation::Living,
                 None => Situation::Gone { is_proven },
             };
-            let sources =
-                Sources { engine: self.engine, living, situation, balancers: &self.entries, not_before };
+            let sources = Sources {
+                engine: self.engine,
+                living,
+                situation,
+                knows_all_machines,
+                balancers: &self.entries,
+                not_before,
+            };
             self.assets.read(category, sources, &mut self.receipt).await;
         }
     }

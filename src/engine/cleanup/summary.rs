@@ -45,6 +45,10 @@ impl Cleanup<'_> {
             let others = Category::ALL.into_iter().filter(|category| !self.assets.counts(*category));
             self.read_assets(Vec::from_iter(others), self.engine.clock.now()).await;
         }
+        let is_teardown = matches!(self.task, Task::Teardown { .. });
+        if is_teardown && ending == Ending::Confirmed && self.assets.asked.contains(&Category::Volumes) {
+            self.receipt.known.may_lack_volumes_since = None;
+        }
         // A sweep with nothing to delete never asks, and its receipt should still say what has gone.
         self.is_saving |= self.options.repair && ending != Ending::NoPlan && self.sign_of_life.is_none();
         self.save()?;

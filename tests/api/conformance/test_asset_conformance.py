@@ -93,6 +93,16 @@ def test_someone_else_uses_it(run):
     assert "attached to" in disk["blockedBy"] and run.left() == used
 
 
+def test_a_disk_that_a_sweep_saw_on_another_machine_stays_while_it_is_detached(cloud, run):
+    run.kill_cluster()
+    run.sweep("--also=machines", expect=0)
+    detach = cloud.attach(run.disk, is_to_node=False)
+    run.sweep(ALSO, expect=3)
+    detach()
+    run.sweep(ALSO, expect=3)
+    assert run.left() == {run.disk}
+
+
 def test_the_registry_has_the_cluster(cloud, run):
     run.kill_cluster()
     cloud.register()

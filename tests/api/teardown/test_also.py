@@ -1,13 +1,14 @@
 """What `--also` does in a living cluster, and where it stops. Shown on AWS."""
 
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab import definitions, storage, tools
-from lab.aws import assets, life
-from lab.aws.cloud import REGION, tags
+from lab.aws import assets, leftovers, life
+from lab.aws.cloud import REGION, Network, tags
 from lab.aws.proxy import CURRENT_REPAIR, REPAIR
 from lab.aws.stacks import Nlb
 from lab.control_plane import is_terminating
@@ -236,3 +237,37 @@ def test_a_machine_of_an_older_karpenter_is_not_missed(aws, commands):
     aws.moto.ec2.delete_tags(Resources=[machine], Tags=[{"Key": "karpenter.sh/nodepool"}])
     aws.moto.ec2.create_tags(Resources=[machine], Tags=tags({"karpenter.sh/provisioner-name": "default"}))
     assert [item["id"] for item in commands.teardown("--also=machines", expect=3)["machines"]] == [machine]
+    assets.add_cluster_security_group(aws.network)
+    aws.destroy_machine()
+    swept = commands.sweep(f"--receipt={commands.receipt}", "--also=machines", "--repair", expect=3)
+    assert "Provisioner" in swept["machines"][0]["blockedBy"]
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_only_a_finished_teardown_rules_out_later_disks(kube, aws, commands, is_finished):
+    if not is_finished:
+        assets.add_volume(kube, aws.network, "held")
+    commands.teardown("--also=volumes", expect=0 if is_finished else 3)
+    aws.destroy_machine()
+    time.sleep(1)  # moto tells a disk's age in whole seconds.
+    later, sweep = assets.add_disk(aws.network, "pvc-later"), [f"--receipt={commands.receipt}", ALSO]
+    commands.sweep(*sweep, "--repair", expect=0 if is_finished else 4)
+    aws.moto.ec2.create_tags(Resources=[later], Tags=tags({"cloudhold-ignore": ""}))
+    commands.sweep(*sweep, expect=0)
+
+
+def test_an_unnamed_interface_of_a_neighbours_machine_is_the_neighbours(aws, commands):
+    machine = assets.add_karpenter_machine(aws.network.named("c10"))
+    interface = assets.add_cni_interface(aws.network, machine, made_at="2020-01-02T03:04:05Z")
+    aws.moto.ec2.delete_tags(Resources=[interface], Tags=[{"Key": "cluster.k8s.amazonaws.com/name"}])
+    assert asset_states(commands.audit("--also=network", expect=0))[interface] == "others"
+
+
+def test_a_receipt_from_before_the_nodes_lifts_no_doubt_about_the_vpc(kube, aws, proxy, commands):
+    kube.delete("nodes")
+    commands.audit(f"--receipt={commands.receipt}", expect=4)
+    peered = Network(aws.moto)
+    leftovers.add_nlb(peered)
+    place = [f"--receipt={commands.receipt}", "--cluster-name=c1", f"--aws-vpc-id={peered.vpc}"]
+    assert "lives in another VPC" in commands.sweep(*place, "--repair", expect=4)["cause"]
+    assert proxy.writes() == []

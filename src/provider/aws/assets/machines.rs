@@ -50,6 +50,10 @@ pub(super) async fn list(search: Search<'_>) -> Result<AssetListing, Unknown> {
                     "nothing shows that the cluster was on EKS, so its control plane may live elsewhere",
                 );
             }
+            if instance.tag_set.get(POOL_KEYS[0]).is_none() {
+                finding
+                    .obstruct("its Provisioner may have been opted out, and cloudhold does not read those");
+            }
             if query.is_asked {
                 finding.check_protection(is_protected(search, id).await?);
             } else {

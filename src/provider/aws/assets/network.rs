@@ -11,7 +11,7 @@ use crate::{
             api::{Call, Service},
             backends::instance_id,
             find::{BALANCER, CLASSIC, SECURITY_GROUP, TARGET_GROUP, balancers_with},
-            owner::{CLUSTER_KEYS, EKS_CLUSTER_TAG, all_cluster_names, is_only_of},
+            owner::{CLUSTER_KEYS, EKS_CLUSTER_TAG, all_cluster_names, cluster_names, is_only_of},
             wire::{self, Tags},
         },
     },
@@ -155,9 +155,12 @@ fn unused(search: Search, interface: &wire::Interface, instances: &[wire::Instan
     let was_node = query.nodes.iter().filter_map(instance_id).any(|node| node == instance);
     let made_at = tags.get("node.k8s.amazonaws.com/createdAt").and_then(|time| time.parse().ok());
     let is_old = made_at.is_some_and(|time| query.cluster.not_before.elapsed_since(time) > TIME_TO_ATTACH);
-    let is_abandoned = is_old || instances.iter().all(|other| other.instance_id != instance);
-    is_abandoned.then(|| {
-        if was_node || all_cluster_names(tags).next().is_some() {
+    let machine = instances.iter().find(|other| other.instance_id == instance);
+    let is_own = was_node || all_cluster_names(tags).next().is_some();
+    let is_anothers =
+        machine.is_some_and(|it| cluster_names(&it.tag_set).any(|name| !place.is_cluster(name)));
+    ((is_old || machine.is_none()) && (is_own || !is_anothers)).then(|| {
+        if is_own {
             return asset(
                 &format!("this cluster's CNI made it for {instance}, and it is detached"),
                 Role::Unused,
