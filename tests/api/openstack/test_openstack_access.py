@@ -71,7 +71,7 @@ def test_every_kind_of_credentials(kube, cloud, project, tmp_path):
 
     mistakes = [
         ({"HOME": str(tmp_path), "OS_CLOUD": "untrusted"}, "certificate"),
-        ({"HOME": str(tmp_path), "OS_CLOUD": "uncertified"}, "/auth/tokens"),
+        ({"HOME": str(tmp_path), "OS_CLOUD": "uncertified"}, "Keystone: error sending request"),
         ({"HOME": str(tmp_path), "OS_CLOUD": "typo"}, "it has no cloud typo"),
         (project.environment() | {"OS_PASSWORD": "hunter2"}, "HTTP 401"),
         (project.environment() | {"OS_REGION_NAME": "Two"}, "no load-balancer endpoint in the region Two"),
