@@ -200,7 +200,7 @@ impl Item {
             removed_by: entry.removed_by,
             blocked_by: entry.verdict.clone().refusal().filter(|_| is_left_over),
             counts: is_left_over && does_category_count,
-            monthly_cost: prices::of_finding(entry.provider, &entry.finding, entry.size_gib),
+            monthly_cost: prices::of_asset(entry),
         }
     }
 

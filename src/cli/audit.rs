@@ -16,10 +16,7 @@ use crate::{
     domain::{Cost, Home, text},
     engine::{assets::Assets, audit, cleanup::ReceiptStore, orphans::released_owner},
     guard::settings::Settings,
-    rules::{
-        entries::{Class, Entry},
-        verdict::Verdict,
-    },
+    rules::entries::{Class, Entry},
 };
 
 const MOST_COMMANDS: usize = 10;
@@ -127,7 +124,7 @@ fn next_commands(view: &View, entries: &[Entry]) -> Vec<String> {
                 Some((2, format!("cloudhold repair {}", entry.owner.object()?.arguments())))
             }
             (Class::Orphan, Some(object)) => Some((1, object.repair_of_orphan())),
-            (Class::Orphan, None) if !matches!(entry.verdict, Verdict::Refuse(_)) => {
+            (Class::Orphan, None) if !entry.verdict.is_refusal() => {
                 Some((0, "cloudhold repair --orphans".into()))
             }
             _ => None,

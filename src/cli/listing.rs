@@ -49,7 +49,7 @@ pub fn chosen_items(
             .clone()
             .refusal()
             .filter(|_| !matches!(entry.class(), Class::Unattributed | Class::InUse)),
-        monthly_cost: prices::of_finding(entry.provider, &entry.finding, None),
+        monthly_cost: prices::of_entry(entry),
     };
     let mut items = Vec::from_iter(entries.iter().filter(|entry| is_chosen(entry)).map(item));
     items.sort_by_key(|item| (item.owner.is_none(), item.owner.clone()));

@@ -134,9 +134,8 @@ impl<'a> AtTerminal<'a> {
             count => format!(", with {}", text::count(count, "shared resource")),
         };
         let going = plan.in_clouds.iter().filter(|it| it.remains() || it.class() == Class::InUse);
-        let disks =
-            plan.assets.remaining().map(|it| prices::of_finding(it.provider, &it.finding, it.size_gib));
-        let total = going.map(|it| prices::of_finding(it.provider, &it.finding, None)).chain(disks).sum();
+        let disks = plan.assets.remaining().map(prices::of_asset);
+        let total = going.map(prices::of_entry).chain(disks).sum();
         cost::sentence("What is to go", total).into_iter().for_each(|line| self.say(line));
         self.say(format!(
             "This stops new load balancers from being created and deletes {}. It then {} until the cloud shows \

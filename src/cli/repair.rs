@@ -12,16 +12,13 @@ use super::{
 };
 use crate::{
     domain::{ObjectRef, ResourceId, Standing, TimeMath, Unknown, parse, text},
-    engine::{
-        FreshRead,
-        repair::{Repair, RepairNotification},
-    },
+    engine::{FreshRead, repair::Repair, rounds::RepairNotification},
     guard::{
         reconcile::{Handover, Reconciler},
         settings::Settings,
     },
     provider::ProviderState,
-    rules::{recheck::Mandate, verdict::Verdict},
+    rules::recheck::Mandate,
 };
 
 #[derive(Debug, clap::Args)]
@@ -140,7 +137,7 @@ fn show_plan(object: &ObjectRef, read: &FreshRead) -> BTreeSet<ResourceId> {
     let mut planned = BTreeSet::new();
     let mut verdicts = read.verdicts(Mandate::NamedObject);
     verdicts.retain(|(finding, _)| finding.standing != Standing::Wanted);
-    verdicts.sort_by_key(|(_, verdict)| matches!(verdict, Verdict::Refuse(_)));
+    verdicts.sort_by_key(|(_, verdict)| verdict.is_refusal());
     if !verdicts.is_empty() {
         say(format!("{object}:"));
     }

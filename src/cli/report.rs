@@ -120,7 +120,7 @@ impl ObjectReport {
                 text::count(entries.len(), "resource")
             ),
             remaining: entries.iter().map(leftover).collect(),
-            monthly_cost: entries.iter().map(|it| prices::of_finding(it.provider, &it.finding, None)).sum(),
+            monthly_cost: entries.iter().map(prices::of_entry).sum(),
             cause: None,
             repair_failure: None,
             release: None,

@@ -17,9 +17,10 @@ use tracing::{info, warn};
 use super::{Engine, recheck::Recheck};
 use crate::{
     cluster::{Cluster, View},
-    domain::{Finding, ObjectRef, ResourceId, Scope, TimeMath, Unknown, volume::Volume},
+    domain::{Finding, Home, ObjectRef, ResourceId, Scope, TimeMath, Unknown, volume::Volume},
     provider::{DeleteRequest, Provider, Query},
     rules::{
+        entries::Entry,
         plan::backoff,
         recheck::{self, Mandate},
         verdict::Verdict,
@@ -68,6 +69,35 @@ impl<'a> Deletion<'a> {
     pub fn of(finding: &'a Finding, verdict: &'a Verdict, owners: &'a [ObjectRef]) -> Self {
         Self { finding, verdict, owners, volumes: None }
     }
+
+    /// With the name of its provider.
+    pub fn of_entry(entry: &'a Entry) -> (&'a str, Self) {
+        (entry.provider, Self::of(&entry.finding, &entry.verdict, &entry.found_for))
+    }
+}
+
+/// Runs a batch in each cloud, for what an audit of the whole cluster found. Each deletion comes with its provider.
+pub async fn delete_in_clouds(
+    engine: &Engine,
+    clouds: &[Home],
+    living: Option<(&Cluster, &View)>,
+    mandate: Mandate,
+    due: &[(&str, Deletion<'_>)],
+) -> Result<Deleted, Unknown> {
+    let mut deleted = Deleted::default();
+    for home in clouds {
+        let batch = Batch {
+            engine,
+            provider: engine.providers.cloud(&home.provider)?,
+            scope: &home.scope,
+            mandate,
+            cluster: living.map(|(api, judged)| JudgedCluster { api, judged, watched: None }),
+            query: None,
+        };
+        let own = due.iter().filter(|(provider, _)| *provider == home.provider);
+        deleted = deleted.and(batch.execute(own.map(|(_, deletion)| *deletion).collect()).await);
+    }
+    Ok(deleted)
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ mod fresh_read;
 pub mod orphans;
 mod recheck;
 pub mod repair;
+pub mod rounds;
 pub mod scan;
 #[cfg(test)]
 mod tests;

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{
     Engine,
     audit::{Audit, Source, scope},
-    executor::{Batch, Deleted, Deletion, JudgedCluster},
-    repair::{Pauses, RepairNotification},
+    executor::{Deletion, delete_in_clouds},
+    rounds::{RepairNotification, Rounds},
 };
 use crate::{
     cluster::{Cluster, View},
@@ -96,59 +96,35 @@ impl<'a> Orphans<'a> {
 
     /// What may be deleted, now or after others.
     pub fn planned(&self) -> BTreeSet<ResourceId> {
-        let planned = self.entries.iter().filter(|entry| !matches!(entry.verdict, Verdict::Refuse(_)));
+        let planned = self.entries.iter().filter(|entry| !entry.verdict.is_refusal());
         planned.map(|entry| entry.finding.resource.clone()).collect()
     }
 
     /// Each round starts from a new audit, also the first, since the person may have taken long to answer.
     pub async fn delete(
         &mut self,
-        mut pending: BTreeSet<ResourceId>,
+        approved: BTreeSet<ResourceId>,
         deadline: Timestamp,
         tell: impl Fn(RepairNotification),
     ) -> Result<(), Unknown> {
-        let (clock, mut pauses) = (self.engine.clock, Pauses::default());
+        let Self { engine, cluster, view, named, .. } = *self;
+        let mut rounds = Rounds::new(engine.clock, approved, deadline, tell);
+        let mandate = if named.is_some() { Mandate::NamedObject } else { Mandate::WholeCluster };
         loop {
-            let failure = match self.audit().await {
-                Err(unknown) if clock.now() >= deadline => return Err(unknown),
-                Err(unknown) => {
-                    Some(unknown).inspect(|unknown| tell(RepairNotification::ReadFailed(unknown)))
-                }
-                Ok(()) => {
-                    let is_listed = |resource: &ResourceId| self.listed.contains(resource);
-                    for gone in pending.extract_if(.., |resource| !is_listed(resource)) {
-                        tell(RepairNotification::Gone(&gone));
-                        pauses.restart();
-                    }
-                    let is_due =
-                        |it: &&Entry| it.verdict == Verdict::Delete && pending.contains(&it.finding.resource);
-                    let due = Vec::from_iter(self.entries.iter().filter(is_due));
-                    if due.is_empty() || clock.now() >= deadline {
-                        return Ok(());
-                    }
-                    let failure = self.send(&due).await?.failure;
-                    failure.inspect(|unknown| tell(RepairNotification::DeleteFailed(unknown)))
-                }
-            };
-            pauses.wait(clock, failure, deadline).await;
+            if let Err(unknown) = self.audit().await {
+                rounds.pause_after_failed_read(unknown).await?;
+                continue;
+            }
+            rounds.note_gone(|resource| !self.listed.contains(resource));
+            let is_due =
+                |it: &&Entry| it.verdict == Verdict::Delete && rounds.is_pending(&it.finding.resource);
+            let due = Vec::from_iter(self.entries.iter().filter(is_due).map(Deletion::of_entry));
+            if due.is_empty() || rounds.is_out_of_time() {
+                return Ok(());
+            }
+            let deleted =
+                delete_in_clouds(engine, &self.known.clouds, Some((cluster, view)), mandate, &due).await?;
+            rounds.pause_after_deletes(deleted.failure).await;
         }
-    }
-
-    async fn send(&self, due: &[&Entry]) -> Result<Deleted, Unknown> {
-        let mut deleted = Deleted::default();
-        for home in &self.known.clouds {
-            let batch = Batch {
-                engine: self.engine,
-                provider: self.engine.providers.cloud(&home.provider)?,
-                scope: &home.scope,
-                mandate: if self.named.is_some() { Mandate::NamedObject } else { Mandate::WholeCluster },
-                cluster: Some(JudgedCluster { api: self.cluster, judged: self.view, watched: None }),
-                query: None,
-            };
-            let own = due.iter().filter(|entry| entry.provider == home.provider);
-            let deletions = own.map(|it| Deletion::of(&it.finding, &it.verdict, &it.found_for));
-            deleted = deleted.and(batch.execute(deletions.collect()).await);
-        }
-        Ok(deleted)
     }
 }

@@ -60,11 +60,7 @@ async fn report(audit: Audit<'_>, metrics: &Metrics) -> bool {
         [("orphan", Class::Orphan), ("stranded", Class::Stranded), ("unattributed", Class::Unattributed)]
             .map(|(state, class)| {
                 let of_class = entries.iter().filter(|entry| entry.class() == class);
-                (
-                    state,
-                    of_class.clone().count(),
-                    of_class.map(|it| prices::of_finding(it.provider, &it.finding, None)).sum(),
-                )
+                (state, of_class.clone().count(), of_class.map(prices::of_entry).sum())
             });
     let [orphans, stranded, unattributed] = totals.map(|(_, count, _)| count);
     info!(orphans, stranded, unattributed, "audited");

@@ -1,6 +1,9 @@
 //! List prices in US dollars, for a month of 730 hours without traffic, in each cloud's main US region.
 
-use crate::domain::{Cost, Finding, Leftover, Record, survey::SurveyedResource};
+use crate::{
+    domain::{Cost, Leftover, Record, survey::SurveyedResource},
+    rules::{assets::AssetEntry, entries::Entry},
+};
 
 pub const DATE: &str = "2026-12";
 
@@ -55,8 +58,12 @@ fn of(provider: &str, kind: &str, size_gib: Option<u64>, is_idle: bool) -> Cost 
     }))
 }
 
-pub fn of_finding(provider: &str, finding: &Finding, size_gib: Option<u64>) -> Cost {
-    of(provider, &finding.resource.kind, size_gib, finding.used_by.is_empty())
+pub fn of_entry(Entry { provider, finding, .. }: &Entry) -> Cost {
+    of(provider, &finding.resource.kind, None, finding.used_by.is_empty())
+}
+
+pub fn of_asset(AssetEntry { provider, finding, size_gib, .. }: &AssetEntry) -> Cost {
+    of(provider, &finding.resource.kind, *size_gib, finding.used_by.is_empty())
 }
 
 pub fn of_surveyed(provider: &str, surveyed: &SurveyedResource) -> Cost {

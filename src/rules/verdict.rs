@@ -103,6 +103,10 @@ impl Case<'_> {
 }
 
 impl Verdict {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refuse(_))
+    }
+
     pub fn refusal(self) -> Option<String> {
         if let Self::Refuse(reason) = self { Some(reason) } else { None }
     }

@@ -11,10 +11,7 @@ use crate::{
     domain::{Category, Cost, ResourceId, Scope, receipt::Outcome, text},
     engine::{cleanup::Summary, scan::Scan},
     provider::prices,
-    rules::{
-        entries::Entry,
-        scan::{Row, Selection, State},
-    },
+    rules::scan::{Row, Selection, State},
 };
 
 #[derive(Serialize)]
@@ -209,14 +206,8 @@ impl SweepReport {
                 (Exit::Remains, Some(format!("it shows signs of life: {sign}")))
             }
             Ok(Summary { unknown: Some(unknown), .. }) => (Exit::Unconfirmed, Some(unknown.cause)),
-            Ok(Summary { entries, assets, .. }) => {
-                let of_balancers = entries
-                    .iter()
-                    .filter(|it| it.remains())
-                    .map(|Entry { finding, verdict, .. }| (finding, verdict));
-                let first =
-                    of_balancers.chain(assets.remaining().map(|it| (&it.finding, &it.verdict))).next();
-                let cause = first.map(|(finding, verdict)| {
+            Ok(summary) => {
+                let cause = summary.remaining().next().map(|(finding, verdict)| {
                     format!(
                         "{} remains: {}",
                         finding.resource,

@@ -128,8 +128,8 @@ impl Cleanup<'_> {
 
     pub(super) async fn read_assets(&mut self, categories: Vec<Category>, not_before: Timestamp) {
         let living = self.task.source().living();
-        let is_proven = self.sign_of_life.is_none() && self.not_looked_at.as_ref().is_some_and(Vec::is_empty);
         let is_dead = self.sign_of_life.is_none() && self.not_looked_at.is_some();
+        let is_proven = is_dead && self.not_looked_at.as_ref().is_some_and(Vec::is_empty);
         let knows_all_machines = living.is_some() || is_dead && !self.has_seen_machines;
         for category in categories {
             let situation = match living {

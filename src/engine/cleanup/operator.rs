@@ -9,7 +9,7 @@ use super::{FurtherObject, Status};
 use crate::{
     domain::{Home, ResourceId, Subject, Unknown, receipt::Receipt},
     engine::assets::Assets,
-    rules::{assets::AssetEntry, entries::Entry, verdict::Verdict},
+    rules::{assets::AssetEntry, entries::Entry},
 };
 
 pub trait Operator {
@@ -44,8 +44,7 @@ impl Leftovers<'_> {
     pub fn planned(&self) -> impl Iterator<Item = &ResourceId> {
         let of_balancers = self.of_balancers.iter().map(|entry| (&entry.finding, &entry.verdict));
         let all = of_balancers.chain(self.assets.iter().map(|entry| (&entry.finding, &entry.verdict)));
-        all.filter(|(_, verdict)| !matches!(verdict, Verdict::Refuse(_)))
-            .map(|(finding, _)| &finding.resource)
+        all.filter(|(_, verdict)| !verdict.is_refusal()).map(|(finding, _)| &finding.resource)
     }
 
     pub fn count(&self) -> usize {

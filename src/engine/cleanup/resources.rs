@@ -5,17 +5,14 @@ use anyhow::Result;
 use super::{Cleanup, Leftovers, Question};
 use crate::{
     domain::{Category, Finding, ResourceId, TimeMath, receipt::Outcome},
-    engine::executor::{Batch, Deleted, Deletion, JudgedCluster, MAX_BATCH_TIME},
+    engine::executor::{Deleted, Deletion, MAX_BATCH_TIME, delete_in_clouds},
     rules::{assets::AssetEntry, recheck::Mandate, verdict::Verdict},
 };
 
 impl Cleanup<'_> {
     /// What may be deleted now, each with its provider.
     pub(super) fn due(&self) -> impl Iterator<Item = (&str, Deletion<'_>)> {
-        let of_balancers = self
-            .entries
-            .iter()
-            .map(|it| (it.provider, Deletion::of(&it.finding, &it.verdict, &it.found_for)));
+        let of_balancers = self.entries.iter().map(Deletion::of_entry);
         let assets = self.assets.remaining().map(|entry| {
             (
                 entry.provider,
@@ -30,7 +27,7 @@ impl Cleanup<'_> {
 
     pub(super) fn unapproved(&self) -> Leftovers<'_> {
         let is_new = |finding: &Finding, verdict: &Verdict| {
-            !matches!(verdict, Verdict::Refuse(_)) && !self.approved.contains(&finding.resource)
+            !verdict.is_refusal() && !self.approved.contains(&finding.resource)
         };
         Leftovers {
             of_balancers: self
@@ -95,23 +92,10 @@ impl Cleanup<'_> {
     }
 
     async fn delete_in_clouds(&self) -> Result<Deleted> {
-        let living = self.task.source().living();
-        let mut deleted = Deleted::default();
-        for home in &self.receipt.known.clouds {
-            let batch = Batch {
-                engine: self.engine,
-                provider: self.engine.providers.cloud(&home.provider)?,
-                scope: &home.scope,
-                mandate: Mandate::WholeCluster,
-                cluster: living.map(|(api, judged)| JudgedCluster { api, judged, watched: None }),
-                query: None,
-            };
-            let own = self.due().filter(|(provider, _)| *provider == home.provider);
-            let mut deletions = Vec::from_iter(own.map(|(_, deletion)| deletion));
-            // What the cloud keeps refusing must not use up the limit ahead of the rest.
-            fastrand::shuffle(&mut deletions);
-            deleted = deleted.and(batch.execute(deletions).await);
-        }
-        Ok(deleted)
+        let mut due = Vec::from_iter(self.due());
+        // What the cloud keeps refusing must not use up the limit ahead of the rest.
+        fastrand::shuffle(&mut due);
+        let (clouds, living) = (&self.receipt.known.clouds, self.task.source().living());
+        Ok(delete_in_clouds(self.engine, clouds, living, Mandate::WholeCluster, &due).await?)
     }
 }

@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::{Cleanup, FurtherObject, Task};
 use crate::{
     domain::{
-        Category, ObjectRef, Unknown,
+        Category, Finding, ObjectRef, Unknown,
         receipt::{KnownObject, Receipt},
     },
     engine::assets::Assets,
     provider::ClusterQuery,
-    rules::{cluster_plan::Ending, entries::Entry},
+    rules::{cluster_plan::Ending, entries::Entry, verdict::Verdict},
 };
 
 pub struct Summary {
@@ -37,6 +37,14 @@ pub struct Summary {
     pub not_looked_at: Vec<String>,
     /// The clusters that the place does show, if a sweep found nothing of the one that it was given by name.
     pub other_clusters: Option<Vec<String>>,
+}
+
+impl Summary {
+    /// The leftovers that count, those of load balancers first.
+    pub fn remaining(&self) -> impl Iterator<Item = (&Finding, &Verdict)> {
+        let of_balancers = self.entries.iter().filter(|it| it.remains()).map(|it| (&it.finding, &it.verdict));
+        of_balancers.chain(self.assets.remaining().map(|it| (&it.finding, &it.verdict)))
+    }
 }
 
 impl Cleanup<'_> {

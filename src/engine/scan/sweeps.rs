@@ -79,9 +79,7 @@ impl Sweeps<'_> {
     /// `tell` hears of each sweep as it ends.
     pub async fn carry_out(&self, plans: Vec<SweepPlan<'_>>, mut tell: impl FnMut(&Row, Result<Summary>)) {
         let sweeps = stream::iter(plans).map(|SweepPlan { row, summary }| async move {
-            let of_balancers = summary.entries.iter().filter(|it| it.remains()).map(|it| &it.finding);
-            let listed = of_balancers.chain(summary.assets.remaining().map(|it| &it.finding));
-            let operator = WithinPlan(listed.map(|finding| finding.resource.clone()).collect());
+            let operator = WithinPlan(summary.remaining().map(|(it, _)| it.resource.clone()).collect());
             (row, self.sweep(row, self.options.clone(), operator).await)
         });
         let mut ended = sweeps.buffer_unordered(CONCURRENT_SWEEPS);

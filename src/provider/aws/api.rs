@@ -82,6 +82,11 @@ impl Call {
         self.with("Filter.1.Name", name).with_list("Filter.1.Value", values)
     }
 
+    /// EC2 hides Auto Mode's machines, interfaces and disks by default.
+    pub fn with_hidden(self) -> Self {
+        self.with("IncludeManagedResources", "true")
+    }
+
     /// The IAM action, so that a refusal names the missing permission.
     pub fn label(&self) -> String {
         format!("{}:{}", self.service.signing_name(), self.action)

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::{KarpenterMachine, Node, Sign, SignsOfLife, Unknown},
-    provider::AssetQuery,
+    provider::{AssetQuery, http::Failure},
 };
 
 /// EKS describes the interfaces of a control plane with this and the cluster's name.
@@ -27,12 +27,8 @@ pub async fn signs(aws: &Aws, asked: AssetQuery<'_>, inventory: &Inventory) -> R
     let (place, nodes) = (Place::of(asked.cluster.scope)?, asked.nodes);
     let (session, api) = (&aws.session, aws.session.api(place.region));
     let interfaces = place.list_in_vpcs::<wire::InterfacePage>(session, "DescribeNetworkInterfaces");
-    let groups = api.try_list::<Wrapped<wire::ScalingGroupPage>>(Call::new(
-        Service::AutoScaling,
-        "DescribeAutoScalingGroups",
-    ));
-    let (instances, interfaces, groups, registry) =
-        tokio::join!(place.instances(session), interfaces, groups, registry(api, place));
+    let (instances, interfaces, groups, (registry, has_namesake)) =
+        tokio::join!(place.instances(session), interfaces, scaling_groups(api), registry(api, place));
     let (instances, interfaces) = (instances?, interfaces?);
     let network =
         InNetwork { instances: instances.iter().collect(), interfaces: interfaces.iter().collect() };
@@ -57,26 +53,29 @@ pub async fn signs(aws: &Aws, asked: AssetQuery<'_>, inventory: &Inventory) -> R
     if was_a_cluster || asked.kinds_found_by_name().next().is_none() {
         return Ok(signs);
     }
-    let call = Call::new(Service::Ec2, "DescribeInstances").with("IncludeManagedResources", "true");
-    let in_region = api.list::<wire::ReservationPage>(call).await?;
-    let is_registered = match signs.registry {
-        Sign::Absent => api.eks_cluster(place.cluster).await.map_err(|it| it.unknown)?.is_some(),
-        _ => false,
-    };
-    let in_region = in_region.iter().flat_map(|it| it.instances_set.iter());
-    Ok(doubt_if_namesake_lives(signs, place, is_registered, in_region))
+    Ok(doubt_if_namesake_lives(signs, place, has_namesake, &instances_in_region(api).await?))
+}
+
+pub async fn instances_in_region(api: Api<'_>) -> Result<Vec<wire::Instance>, Unknown> {
+    let call = Call::new(Service::Ec2, "DescribeInstances").with_hidden();
+    Ok(api.list::<wire::ReservationPage>(call).await?.into_iter().flat_map(|it| it.instances_set).collect())
+}
+
+pub async fn scaling_groups(api: Api<'_>) -> Result<Vec<wire::ScalingGroup>, Failure> {
+    let call = Call::new(Service::AutoScaling, "DescribeAutoScalingGroups");
+    api.try_list::<Wrapped<wire::ScalingGroupPage>>(call).await
 }
 
 /// For a VPC in which nothing shows that a cluster had this name. A controller can make load balancers in another
 /// VPC than its cluster's.
-pub fn doubt_if_namesake_lives<'a>(
+pub fn doubt_if_namesake_lives(
     mut signs: SignsOfLife,
     place: Place,
     is_registered: bool,
-    in_region: impl IntoIterator<Item = &'a wire::Instance>,
+    in_region: &[wire::Instance],
 ) -> SignsOfLife {
     let has_namesake =
-        is_registered || in_region.into_iter().any(|it| !it.is_terminated() && is_tagged(&it.tag_set, place));
+        is_registered || in_region.iter().any(|it| !it.is_terminated() && is_tagged(&it.tag_set, place));
     if has_namesake && matches!(signs.registry, Sign::Absent | Sign::Unavailable(_)) {
         signs.registry = Sign::Failed(Unknown::new(
             "a cluster of this name lives in another VPC, and these may be its own",
@@ -85,7 +84,7 @@ pub fn doubt_if_namesake_lives<'a>(
     signs
 }
 
-fn is_tagged(tags: &Tags, place: Place) -> bool {
+pub fn is_tagged(tags: &Tags, place: Place) -> bool {
     cluster_names(tags).any(|name| place.is_cluster(name))
 }
 
@@ -102,23 +101,26 @@ impl InNetwork<'_> {
             || groups.into_iter().any(|it| is_tagged(&it.tag_set, place) && has_no_other(&it.tag_set))
     }
 
+    fn running(&self) -> impl Iterator<Item = &wire::Instance> {
+        self.instances.iter().copied().filter(|it| !it.is_terminated() && !it.is_ending())
+    }
+
     /// The names of the clusters that have a machine or a control plane here.
     pub fn living_names(&self) -> impl Iterator<Item = &str> {
-        let running = self.instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
         let control_planes =
             self.interfaces.iter().filter_map(|it| it.description.strip_prefix(CONTROL_PLANE));
-        running.flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes)
+        self.running().flat_map(|it| cluster_names(&it.tag_set)).chain(control_planes)
     }
 
     /// It leaves the scaling groups and the registry out.
     pub fn signs(&self, place: Place, nodes: &[Node], was_a_cluster: bool) -> SignsOfLife {
         let Self { instances, interfaces } = self;
-        let running = instances.iter().filter(|it| !it.is_terminated() && !it.is_ending());
         let of_karpenter = instances.iter().filter(|it| pool_of(it, place).is_some());
         let karpenter_machines = of_karpenter
             .map(|it| KarpenterMachine { id: it.instance_id.clone(), is_ending: it.is_ending() })
             .collect();
-        let machine = running
+        let machine = self
+            .running()
             .filter(|it| pool_of(it, place).is_none())
             .find(|it| {
                 is_tagged(&it.tag_set, place)
@@ -174,22 +176,24 @@ pub fn scaling_group(
     Sign::of(own.map(|group| format!("its Auto Scaling group {} exists", group.auto_scaling_group_name)))
 }
 
-/// Every status counts, also `DELETING` and `FAILED`. A cluster of this name in another VPC is another cluster.
-pub async fn registry(api: Api<'_>, place: Place<'_>) -> Sign {
+/// Every status counts, also `DELETING` and `FAILED`. A cluster of this name in another VPC is another cluster, and
+/// the second value says whether EKS has one.
+pub async fn registry(api: Api<'_>, place: Place<'_>) -> (Sign, bool) {
+    let mut has_namesake = false;
     for name in place.clusters() {
         match api.eks_cluster(name).await {
-            Err(failure) => return failure.into_sign(),
+            Err(failure) => return (failure.into_sign(), false),
             Ok(None) => {}
             Ok(Some(cluster)) => {
                 let vpc = cluster["resourcesVpcConfig"]["vpcId"].as_str();
                 if vpc.is_none_or(|vpc| place.vpcs().any(|own| own == vpc)) {
-                    return Sign::Found(format!(
-                        "EKS has the cluster {name}, with the status {}",
-                        cluster["status"]
-                    ));
+                    let evidence =
+                        format!("EKS has the cluster {name}, with the status {}", cluster["status"]);
+                    return (Sign::Found(evidence), false);
                 }
+                has_namesake |= name == place.cluster;
             }
         }
     }
-    Sign::Absent
+    (Sign::Absent, has_namesake)
 }

@@ -81,9 +81,8 @@ impl<'a> Place<'a> {
         action: &'static str,
     ) -> Result<Vec<L::Item>, Unknown> {
         let call = Call::new(Service::Ec2, action).with_filter("vpc-id", self.vpcs());
-        // Auto Mode's machines and interfaces are hidden by default.
         let is_hidden = matches!(action, "DescribeInstances" | "DescribeNetworkInterfaces");
-        let call = if is_hidden { call.with("IncludeManagedResources", "true") } else { call };
+        let call = if is_hidden { call.with_hidden() } else { call };
         let mut all = Vec::new();
         for api in self.apis(session) {
             all.extend(api.list::<L>(call.clone()).await?);

@@ -165,10 +165,7 @@ async fn instances(api: Api<'_>, nodes: &[Node], account: &str) -> Result<Vec<wi
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let call = Call::new(Service::Ec2, "DescribeInstances")
-        .with_filter("instance-id", &ids)
-        // Auto Mode's machines are hidden by default.
-        .with("IncludeManagedResources", "true");
+    let call = Call::new(Service::Ec2, "DescribeInstances").with_filter("instance-id", &ids).with_hidden();
     let reservations = api.list::<wire::ReservationPage>(call).await?;
     let instances: Vec<_> =
         reservations.into_iter().flat_map(|reservation| reservation.instances_set).collect();

@@ -94,12 +94,18 @@ pub async fn run(aws: &Aws, region: &str) -> Result<Survey, Unknown> {
         };
         // The names come from tags, and go into a command.
         let is_reachable = [place.cluster, place.vpc].iter().all(|it| parse::word(it).is_ok());
+        let network = listings.in_network(place);
         survey.clusters.push(SurveyedCluster {
-            signs: if name.is_some() { signs(api, place, &listings).await } else { SignsOfLife::default() },
+            signs: if name.is_some() {
+                signs(api, place, &network, &listings).await
+            } else {
+                SignsOfLife::default()
+            },
             was_managed: (sorted.on_eks.iter())
                 .find(|(other, _)| other.0 == key.0 && (vpc.is_none() || other.1 == key.1))
                 .map(|(_, id)| format!("{id} shows that it was on EKS, which no longer has it")),
-            possible_successor: (listings.in_network(place).living_names())
+            possible_successor: network
+                .living_names()
                 .find(|other| *other != place.cluster && sorted.named_by_flag.contains(&key))
                 .map(str::to_owned),
             scope: is_reachable.then(|| place.scope()),
@@ -120,7 +126,6 @@ pub async fn run(aws: &Aws, region: &str) -> Result<Survey, Unknown> {
 
 async fn list(api: Api<'_>) -> Result<Listings, Unknown> {
     let ec2 = |action| Call::new(Service::Ec2, action);
-    let with_hidden = |action| ec2(action).with("IncludeManagedResources", "true");
     let required = async {
         tokio::try_join!(
             api.list::<Wrapped<wire::ClassicPage>>(Call::new(Service::Classic, "DescribeLoadBalancers")),
@@ -139,27 +144,23 @@ async fn list(api: Api<'_>) -> Result<Listings, Unknown> {
         .chain(target_groups.iter().map(|it| &it.target_group_arn));
     read_in_batches(api, Service::Elb, &Vec::from_iter(arns), |found| tags.extend(found)).await?;
     // The signs of life come last, so that a cluster that is made meanwhile does not look dead.
-    let (reservations, interfaces, vpcs, scaling_groups, registered) = tokio::join!(
-        api.list::<wire::ReservationPage>(with_hidden("DescribeInstances")),
-        api.list::<wire::InterfacePage>(with_hidden("DescribeNetworkInterfaces")),
+    let (instances, interfaces, vpcs, scaling_groups, registered) = tokio::join!(
+        life::instances_in_region(api),
+        api.list::<wire::InterfacePage>(ec2("DescribeNetworkInterfaces").with_hidden()),
         api.list::<wire::VpcPage>(ec2("DescribeVpcs")),
-        api.list::<Wrapped<wire::ScalingGroupPage>>(Call::new(
-            Service::AutoScaling,
-            "DescribeAutoScalingGroups"
-        )),
+        life::scaling_groups(api),
         api.eks_cluster_names(),
     );
-    let instances = reservations?.into_iter().flat_map(|it| it.instances_set).collect();
     Ok(Listings {
         classics,
         balancers,
         target_groups,
         tags,
         security_groups,
-        instances,
+        instances: instances?,
         interfaces: interfaces?,
         vpcs: vpcs?,
-        scaling_groups,
+        scaling_groups: scaling_groups.map_err(|failure| failure.unknown),
         registered,
     })
 }
@@ -309,15 +310,15 @@ fn is_in(place: Place, vpc: &Option<String>) -> bool {
     place.vpc.is_empty() || vpc.as_deref() == Some(place.vpc)
 }
 
-async fn signs(api: Api<'_>, place: Place<'_>, listings: &Listings) -> SignsOfLife {
-    let (network, is_here) = (listings.in_network(place), |vpc| is_in(place, vpc));
+async fn signs(api: Api<'_>, place: Place<'_>, network: &InNetwork<'_>, listings: &Listings) -> SignsOfLife {
+    let is_here = |vpc| is_in(place, vpc);
     let groups = listings.security_groups.iter().filter(|it| is_here(&it.vpc_id));
     let was_a_cluster = place.vpc.is_empty() || network.names_cluster(place, groups);
     let mut signs = network.signs(place, &[], was_a_cluster);
-    let is_own_name = |tags: &Tags| cluster_names(tags).any(|name| name == place.cluster);
 
     let classics = listings.classics.iter().filter(|it| {
-        is_here(&it.vpc_id) && listings.tags.get(&it.load_balancer_name).is_some_and(is_own_name)
+        is_here(&it.vpc_id)
+            && listings.tags.get(&it.load_balancer_name).is_some_and(|tags| life::is_tagged(tags, place))
     });
     let exists = |id: &&String| {
         network
@@ -347,7 +348,7 @@ async fn signs(api: Api<'_>, place: Place<'_>, listings: &Listings) -> SignsOfLi
             Sign::Found(format!("EKS has the cluster {}", place.cluster))
         }
         // Only this takes a call of its own, to tell the cluster from a namesake in another VPC.
-        Ok(true) => life::registry(api, place).await,
+        Ok(true) => life::registry(api, place).await.0,
         Ok(false) => Sign::Absent,
     };
     if was_a_cluster {

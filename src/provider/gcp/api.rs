@@ -68,6 +68,10 @@ impl Api {
         self.call(Method::GET, path, query).await
     }
 
+    pub async fn is_shared_vpc_host(&self, project: &str) -> Result<bool, Failure> {
+        Ok(self.get(&format!("projects/{project}"), &[]).await?["xpnProjectStatus"] == "HOST")
+    }
+
     pub async fn get_unparsed(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<u8>, Failure> {
         self.send(Method::GET, path, url(&self.endpoint, path, query)?).await
     }

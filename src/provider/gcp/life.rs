@@ -83,8 +83,7 @@ async fn may_be_elsewhere(gcp: &Gcp, place: Place<'_>, asked: AssetQuery<'_>) ->
     if BTreeSet::from_iter(asked.kinds_found_by_name()) != BTreeSet::from(["firewall"]) {
         return Ok(false);
     }
-    Ok(place.network_project != place.project
-        || gcp.api.get(&format!("projects/{}", place.project), &[]).await?["xpnProjectStatus"] == "HOST")
+    Ok(place.network_project != place.project || gcp.api.is_shared_vpc_host(place.project).await?)
 }
 
 /// Installers such as kops put the cluster's name in those of its groups, with dashes for its dots.

@@ -17,7 +17,7 @@ pub struct Project<'a> {
     pub inventory: &'a Inventory,
 }
 
-impl Project<'_> {
+impl<'p> Project<'p> {
     pub fn leftover(&self, resource: &Resource, proof: Proof, evidence: &str) -> Finding {
         let finding = Finding {
             handle: resource.id.as_str().into(),
@@ -72,8 +72,9 @@ impl Project<'_> {
     }
 
     /// The network tags of the cluster's machines, which its firewalls apply to.
-    pub fn node_tags(&self) -> impl Iterator<Item = &String> {
-        let own = self.inventory.all().filter(|resource| names::has_cluster_id(self.place, resource.name()));
+    pub fn node_tags(self) -> impl Iterator<Item = &'p String> {
+        let own =
+            self.inventory.all().filter(move |resource| names::has_cluster_id(self.place, resource.name()));
         own.flat_map(|firewall| &firewall.tags)
     }
 

@@ -69,8 +69,8 @@ pub fn project(gcp: &Gcp) -> Result<String, Unknown> {
 }
 
 pub async fn run(gcp: &Gcp, project: &str, regions: &Regions) -> Result<Survey, Unknown> {
-    let (own, host) = (format!("projects/{project}"), format!("projects/{project}/getXpnHost"));
-    let (own, host) = tokio::try_join!(gcp.api.get(&own, &[]), gcp.api.get(&host, &[]))?;
+    let host = format!("projects/{project}/getXpnHost");
+    let (is_host, host) = tokio::try_join!(gcp.api.is_shared_vpc_host(project), gcp.api.get(&host, &[]))?;
     let network_project = host["name"].as_str().unwrap_or(project);
     let unnamed = Place {
         project,
@@ -90,7 +90,7 @@ pub async fn run(gcp: &Gcp, project: &str, regions: &Regions) -> Result<Survey, 
             .get(&format!("projects/{project}/regions/{region}/{FORWARDING_RULES}"), &[("maxResults", "1")])
             .await?;
     }
-    let listings = list(gcp, unnamed, own["xpnProjectStatus"] == "HOST").await?;
+    let listings = list(gcp, unnamed, is_host).await?;
     let (candidates, unowned) = sort(unnamed, &listings.inventory);
     let mut survey = Survey::default();
     let is_here = |resource: &&Resource| resource.path.split('/').nth(1) == Some(project);
@@ -268,9 +268,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn note_tags(&mut self, unnamed: Place<'a>, inventory: &'a Inventory) {
-        let place = self.place(unnamed);
-        let own = inventory.all().filter(|it| names::has_cluster_id(place, it.name()));
-        self.tags.extend(own.flat_map(|firewall| &firewall.tags).map(String::as_str));
+        self.tags.extend(Project { place: self.place(unnamed), inventory }.node_tags().map(String::as_str));
     }
 
     fn owns(&self, unnamed: Place, inventory: &Inventory, resource: &Resource) -> bool {

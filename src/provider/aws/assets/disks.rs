@@ -26,7 +26,7 @@ pub async fn list_all(
     api: Api<'_>,
     keys: impl IntoIterator<Item = String>,
 ) -> (Listed<wire::Volume>, Listed<wire::Snapshot>) {
-    let volumes = Call::new(Service::Ec2, "DescribeVolumes").with("IncludeManagedResources", "true");
+    let volumes = Call::new(Service::Ec2, "DescribeVolumes").with_hidden();
     let known = CLUSTER_KEYS.into_iter().chain(VOLUME_NAME_KEYS).chain([SNAPSHOT_NAME]).map(str::to_owned);
     let snapshots = Call::new(Service::Ec2, "DescribeSnapshots")
         .with("Owner.1", "self")

@@ -141,37 +141,33 @@ fn unused(search: Search, interface: &wire::Interface, instances: &[wire::Instan
     {
         return None;
     }
-    let asset = |evidence: &str, role| {
+    let asset = |proof, evidence: &str, role| {
         let resource = ResourceId::new(INTERFACE, &interface.network_interface_id);
-        let finding = search.finding(resource, Proof::Name, evidence, tags, interface.vpc_id.as_deref());
+        let finding = search.finding(resource, proof, evidence, tags, interface.vpc_id.as_deref());
         Asset::new(finding.exempt_from(&[Check::Protection, Check::Users]), role)
     };
     if matches!(&*interface.description, "aws-k8s-branch-eni" | "aws-k8s-trunk-eni") {
         // EKS keeps detached ones for pods that are starting, and collects them while the cluster lives.
         return is_only_of(tags, place)
-            .then(|| asset("made for this cluster's pods, and detached", Role::OfControlPlane));
+            .then(|| asset(Proof::Name, "made for this cluster's pods, and detached", Role::OfControlPlane));
     }
     let instance = interface.description.strip_prefix("aws-K8S-")?;
     let was_node = query.nodes.iter().filter_map(instance_id).any(|node| node == instance);
     let made_at = tags.get("node.k8s.amazonaws.com/createdAt").and_then(|time| time.parse().ok());
     let is_old = made_at.is_some_and(|time| query.cluster.not_before.elapsed_since(time) > TIME_TO_ATTACH);
     let machine = instances.iter().find(|other| other.instance_id == instance);
-    let is_own = was_node || all_cluster_names(tags).next().is_some();
+    if machine.is_some() && !is_old {
+        return None;
+    }
+    if was_node || all_cluster_names(tags).next().is_some() {
+        let evidence = format!("this cluster's CNI made it for {instance}, and it is detached");
+        return Some(asset(Proof::Name, &evidence, Role::Unused));
+    }
+    // The CNI tags a cluster's name only if it was given one.
     let is_anothers =
         machine.is_some_and(|it| cluster_names(&it.tag_set).any(|name| !place.is_cluster(name)));
-    ((is_old || machine.is_none()) && (is_own || !is_anothers)).then(|| {
-        if is_own {
-            return asset(
-                &format!("this cluster's CNI made it for {instance}, and it is detached"),
-                Role::Unused,
-            );
-        }
-        // The CNI tags a cluster's name only if it was given one.
-        let evidence = format!("a CNI made it for {instance}, and nothing shows of which cluster");
-        let mut unproven = asset(&evidence, Role::UnusedByAnyCluster);
-        unproven.finding.proof = Proof::None;
-        unproven
-    })
+    let evidence = format!("a CNI made it for {instance}, and nothing shows of which cluster");
+    (!is_anothers).then(|| asset(Proof::None, &evidence, Role::UnusedByAnyCluster))
 }
 
 fn security_group(search: Search, group: &wire::SecurityGroup, interfaces: &[wire::Interface]) -> Asset {
