@@ -95,7 +95,10 @@ pub async fn delete_in_clouds(
             query: None,
         };
         let own = due.iter().filter(|(provider, _)| *provider == home.provider);
-        deleted = deleted.and(batch.execute(own.map(|(_, deletion)| *deletion).collect()).await);
+        let mut own = Vec::from_iter(own.map(|(_, deletion)| *deletion));
+        // What the cloud keeps refusing must not use up the limit ahead of the rest.
+        fastrand::shuffle(&mut own);
+        deleted = deleted.and(batch.execute(own).await);
     }
     Ok(deleted)
 }

@@ -49,6 +49,8 @@ pub struct Resource {
     /// Any Service can ask for it by this, as its `loadBalancerIP`.
     pub address: Option<String>,
     pub hidden_until: Option<Instant>,
+    /// Every delete of it fails, as under a policy that no listing shows.
+    pub is_locked: bool,
 }
 
 impl TestCloud {
@@ -148,6 +150,9 @@ impl Provider for TestProvider {
             let user = state.resources.get(id).and_then(|resource| resource.used_by.as_ref());
             if user.is_some_and(|user| state.resources.contains_key(user)) {
                 return Err(Unknown::new("it is in use"));
+            }
+            if state.resources.get(id).is_some_and(|resource| resource.is_locked) {
+                return Err(Unknown::new("it is locked"));
             }
             state.resources.remove(id);
             state.after_delete.take()

@@ -92,9 +92,7 @@ impl Cleanup<'_> {
     }
 
     async fn delete_in_clouds(&self) -> Result<Deleted> {
-        let mut due = Vec::from_iter(self.due());
-        // What the cloud keeps refusing must not use up the limit ahead of the rest.
-        fastrand::shuffle(&mut due);
+        let due = Vec::from_iter(self.due());
         let (clouds, living) = (&self.receipt.known.clouds, self.task.source().living());
         Ok(delete_in_clouds(self.engine, clouds, living, Mandate::WholeCluster, &due).await?)
     }

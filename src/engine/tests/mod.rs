@@ -16,7 +16,7 @@ use super::{
 use crate::{
     cluster::{Cluster, ClusterChoice, View},
     domain::{
-        Timing,
+        Home, Kind, ObjectRef, Record, Scope, Timing,
         kinds::service::CONTROLLER_FINALIZER,
         receipt::{Outcome, Receipt},
     },
@@ -97,6 +97,14 @@ fn service(name: &str) -> Value {
         "spec": {"type": "LoadBalancer"},
         "status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}},
     })
+}
+
+fn reference(kind: Kind, name: &str) -> ObjectRef {
+    ObjectRef { kind, namespace: "shop".into(), name: name.into(), uid: name.into() }
+}
+
+fn record() -> Record {
+    Record { home: Some(Home { provider: cloud::NAME.into(), scope: Scope::default() }), ..Record::default() }
 }
 
 fn made_for(name: &str) -> Resource {

@@ -4,18 +4,10 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::{
-    domain::{Footprint, Home, Kind, ObjectRef, Record, Release, Scope, TimeMath, names},
+    domain::{Footprint, Release, TimeMath, names},
     engine::{FreshRead, audit::scope, repair::Repair},
     rules::{cluster_plan::Ending, entries::Class, recheck::Mandate},
 };
-
-fn reference(kind: Kind, name: &str) -> ObjectRef {
-    ObjectRef { kind, namespace: "shop".into(), name: name.into(), uid: name.into() }
-}
-
-fn record() -> Record {
-    Record { home: Some(Home { provider: cloud::NAME.into(), scope: Scope::default() }), ..Record::default() }
-}
 
 fn annotate_out(world: &World, path: &str) {
     world.api.patch("services", path, json!({"metadata": {"annotations": {names::IGNORE: "true"}}}));

@@ -3,7 +3,12 @@
 use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
-use crate::{rules::cluster_plan::Ending, testing::cloud::SETTLE};
+use crate::{
+    domain::{Footprint, TimeMath},
+    engine::orphans::Orphans,
+    rules::cluster_plan::Ending,
+    testing::cloud::SETTLE,
+};
 
 fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -140,6 +145,31 @@ async fn no_minute_has_more_deletes_than_the_limit() {
     let deletes = world.cloud.state().deletes.clone();
     assert_eq!(deletes.len(), 8);
     assert!(deletes.windows(4).all(|four| four[3].1 - four[0].1 >= seconds(60)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletes_that_keep_failing_do_not_use_up_the_limit_ahead_of_the_rest() {
+    let hours = seconds(7200);
+    let with_two_locked = || {
+        let world = World { deletes_per_minute: 1, ..World::new() };
+        let vanished = Footprint::for_object(&reference(Kind::Service, "web"), CLUSTER_UID, record());
+        world.api.put("footprints", json!(vanished));
+        for (id, is_locked) in [("a", true), ("b", true), ("c", false)] {
+            world.add_resource(id, Resource { is_locked, ..made_for("web") });
+        }
+        world
+    };
+    let world = with_two_locked();
+    world.teardown(Options { timeout: hours, ..REPAIR }).await;
+    assert_eq!(world.left(), ["a", "b"]);
+
+    let world = with_two_locked();
+    let cluster = &world.api.cluster();
+    let engine = &world.engine(Some(cluster));
+    let view = &View::new(CLUSTER_UID, engine.clock);
+    let mut orphans = Orphans::find(engine, cluster, view, None).await.unwrap();
+    orphans.delete(orphans.planned(), engine.clock.now().plus(hours), |_| ()).await.unwrap();
+    assert_eq!(world.left(), ["a", "b"]);
 }
 
 #[tokio::test(start_paused = true)]
