@@ -12,6 +12,7 @@ from lab.aws.cloud import REGION, AwsCluster, Network, tags
 from lab.aws.proxy import CURRENT_READ_ONLY, CURRENT_REPAIR, READ_ONLY, Fault, error
 from lab.process import eventually, run
 from lab.scan import REPAIR_ALL, listed, row_of, scan, scan_text, states
+from lab.terminal import shown_on_terminal
 
 REGIONS = (REGION, "eu-west-1", "ap-south-1")
 IN_ALL = [f"--region={region}" for region in REGIONS]
@@ -228,10 +229,15 @@ def test_what_appears_after_the_plan_is_not_deleted(moto, proxy, writer):
     assert new in everything(moto)
 
 
-def test_a_log_gets_the_progress_on_stderr(reader):
+def test_a_log_gets_the_progress_on_stderr_and_a_terminal_on_one_line(reader):
     done = run([tools.cloudhold(), "scan", *IN_ALL], reader)
     assert re.findall(r"Reading aws: (\d) of 3 done", done.stderr) == list("0123")
     assert "Reading aws" not in done.stdout
+
+    shown = shown_on_terminal([tools.cloudhold(), "scan", *IN_ALL], reader)
+    *progress, result = shown.split("\r\x1b[K")
+    assert progress == ["", *(f"Reading aws: {count} of 3 done." for count in range(4))]
+    assert result.splitlines() == done.stdout.splitlines()
 
 
 def test_wrong_usage(reader):

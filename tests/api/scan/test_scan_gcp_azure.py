@@ -57,6 +57,11 @@ def test_google_cloud(cloud):
     own = add_gcp_cluster(compute, "own", on_gke=False)
     add_gcp_cluster(compute, "ci", is_registered=True)
     add_gcp_cluster(compute, "running", on_gke=False, has_machine=True)
+    add_gcp_cluster(compute, "stopped", on_gke=False, has_machine=True)
+    compute.update(Cluster(compute, "stopped").instance(ZONE), {"status": "TERMINATED"})
+    add_gcp_cluster(compute, "idle", on_gke=False)
+    # As kops names a group: the zone's letter, the role and the cluster.
+    compute.add(f"zones/{ZONE}/instanceGroups/a-nodes-gke-idle")
     cloud.add_users_own(cloud.never_created("web"))
     anyones = compute.add(f"regions/us-central1/addresses/a{uuid.uuid4().hex[:31]}")
     before = cloud.resources()
@@ -67,8 +72,10 @@ def test_google_cloud(cloud):
         *[("ci", "dead")] * 2,
         ("ci", "living"),
         ("ci-2", "dead"),
+        ("gke-idle", "living"),
         ("gke-own", "noSignOfLife"),
         ("gke-running", "living"),
+        ("gke-stopped", "living"),
     ]
     for made in (first, second, longer, own):
         assert made in list(map(listed, report["clusters"]))

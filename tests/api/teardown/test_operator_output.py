@@ -1,10 +1,7 @@
 """What the commands for a whole cluster tell the person who runs them."""
 
 import json
-import os
-import pty
 import re
-import subprocess
 
 import pytest
 
@@ -15,8 +12,8 @@ from lab.aws.stacks import Nlb
 from lab.conformance.providers import open_cloud
 from lab.control_plane import is_terminating
 from lab.guard import command, report
-from lab.process import environment
 from lab.teardown import Commands
+from lab.terminal import shown_on_terminal
 from simulators.azure.ids import resource_id
 
 
@@ -47,22 +44,10 @@ def test_a_terminal_sees_the_settling_count_down_and_a_log_gets_plain_lines(kube
     assert "\x1b" not in logged and logged.count("Settling for") == 1
     assert re.search(r"Waiting for 4 cloud resources \(1 load-balancer, .*\)\.\n", logged)
 
-    screen, terminal = pty.openpty()
-    env = environment({**commands.env, "KUBECONFIG": str(kube.kubeconfig), "TERM": "xterm"})
-    subprocess.run([tools.cloudhold(), *arguments], env=env, stdout=terminal, check=True, timeout=120)
-    os.close(terminal)
-    with open(screen, "rb") as reader:
-        shown = b"".join(iter(lambda: read_or_end(reader), b"")).decode()
+    env = {**commands.env, "KUBECONFIG": str(kube.kubeconfig)}
+    shown = shown_on_terminal([tools.cloudhold(), *arguments], env)
     seconds = [int(each) for each in re.findall(r"\r\x1b\[KNothing is left. Settling for (\d)s more", shown)]
     assert len(set(seconds)) > 1 and seconds == sorted(seconds, reverse=True), shown
-
-
-def read_or_end(reader):
-    """A terminal that is closed reads as an error."""
-    try:
-        return reader.read1()
-    except OSError:
-        return b""
 
 
 @pytest.mark.parametrize("provider", ["aws", "gcp", "azure"])
