@@ -68,11 +68,14 @@ def test_a_dead_guard_opens_no_window_and_closes_no_exit(kube, aws_guard):
 def test_it_guards_the_same_gateways_as_the_webhook(kube, aws_guard):
     def guarded_classes():
         made = (definitions.gateway("probe", name) for name in [*definitions.GATEWAY_CLASSES, "missing"])
-        return [
-            body["spec"]["gatewayClassName"]
-            for body in made
-            if finalizers(kube.create("gateways", body, dry_run=True))
-        ]
+        try:
+            answers = [kube.create("gateways", body, dry_run=True) for body in made]
+        except ApiError as error:
+            # Policies learn a new CRD's schema only every 5 s, and refuse its objects until then.
+            if error.status != 503 or "Kind=Gateway not found" not in str(error):
+                raise
+            return None
+        return [answer["spec"]["gatewayClassName"] for answer in answers if finalizers(answer)]
 
     with definitions.installed(kube, *definitions.GATEWAY_API):
         guard = aws_guard()
